@@ -111,7 +111,7 @@ _WHEN = _table(dict.fromkeys(RANGE_CONDITIONS, _range) | dict.fromkeys(WORD_COND
 _ARM = _word("aarch64", "armv7l", "armv6l")
 _WORDS = _list(_TEXT)
 
-_LISTS = ("line", "fault", "offer", "proof", "cost", "wheel")
+_LISTS = ("line", "fault", "offer", "proof", "build", "cost", "wheel")
 _BY_NAME = ("arch", "board", "system")  # tables of named rows
 # By file, then by the key that holds a row or a list of rows; "*" is any series.
 SHAPES: dict[str, dict[str, Shape]] = {
@@ -150,7 +150,7 @@ SHAPES: dict[str, dict[str, Shape]] = {
     "products": {
         "tensorflow": _PRODUCT_ROW,
         "lite": _PRODUCT_ROW,
-        "proof": Shape(
+        "proof": Shape(  # only in users' catalogs; the built-in record is proofs.build
             {
                 "product": _PRODUCT,
                 "engine": _ENGINE,
@@ -164,6 +164,24 @@ SHAPES: dict[str, dict[str, Shape]] = {
             | dict.fromkeys(("cpu_minutes", "job_gib", "disk_gib"), _SPAN),
             {"releases": _range, "plain": _YES_NO, "per_arch": _SPAN, "cuda_disk_gib": _SPAN},
         ),
+    },
+    "proofs": {
+        "build": Shape(
+            {
+                "product": _PRODUCT,
+                "engine": _ENGINE,
+                "version": _VERSION,
+                "sources": _word("distro", "upstream"),
+                "compiler": _word("gcc", "clang"),
+                "compiler_version": _VERSION,
+                "arch": _TEXT,
+                "cross": _YES_NO,
+                "python": _VERSION,
+                "cpu": _TEXT,
+                "distribution": _TEXT,
+                "extent": _word("full", "files", "toolchain"),
+            }
+        )
     },
     "boards": {
         "defaults": Shape({"system": _TEXT}),

@@ -12,12 +12,6 @@ from tensorsmith.resolve.choices import Choices
 from tensorsmith.system.context import without_credentials
 from tensorsmith.system.text import readable
 
-_PROOFS = {
-    "built": "this recipe and release have gone from source to a verified wheel",
-    "toolchain": "configure and the canary have passed on this release; its full compile has not been run",
-    "documented": "this rests on upstream's and packagers' files; it has not been run",
-}
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's options."""
@@ -61,13 +55,15 @@ def show_choices(choices: Choices, out: Output, *, reasons: bool) -> None:
     )
     if not reasons:
         out.labelled("  ", ", ".join(v if k == "compiler" else f"{k} {v}" for k, v, _, _ in rows))
+        if choices.newer_releases:
+            out.labelled("  ", choices.newer_releases)
         return
     out.table([("release", choices.version, "", choices.version_why), *rows])
     if choices.python_packages:
         out.labelled("  build packages: ", " ".join(choices.python_packages))
     if choices.fixes:
         out.labelled("  source fixes: ", ", ".join(choices.fixes))
-    out.labelled("  proof: ", f"{choices.proof}: {_PROOFS[choices.proof]}")
+    out.labelled("  proof: ", f"{choices.proof}: {dict(choices.reasons)['proof']}")
 
 
 def show_warnings(choices: Choices, out: Output) -> None:

@@ -10,7 +10,7 @@ from tensorsmith.resolve.choices import Choices
 from tensorsmith.resolve.normalise import gpu_choices
 from tensorsmith.resolve.options import GROUPS, OPTIONS, PRODUCTS
 from tensorsmith.resolve.release import known_versions
-from tensorsmith.resolve.request import Request
+from tensorsmith.resolve.request import LATEST, Request
 from tensorsmith.resolve.weighing import Clash
 from tensorsmith.system.errors import UsageError
 
@@ -73,10 +73,11 @@ def _unpinned(request: Request, archs: tuple[str, ...], *names: str) -> Request:
 
 def _other_releases(request: Request) -> list[Request]:
     """List the request with each other release, the nearest first."""
-    if request.source or request.ref or (not request.version and request.sources != "distro"):
+    asked = None if request.version == LATEST else request.version
+    if request.source or request.ref or (not asked and request.sources != "distro"):
         return []
     order = releases.all_series()
-    own = versions.key(request.version or order[-1])[:2]
+    own = versions.key(asked or order[-1])[:2]
     position = sum(versions.key(series) < own for series in order)
     others = [v for v in known_versions(request.product) if request.version not in (v, versions.series(v))]
     others.sort(key=lambda version: abs(order.index(versions.series(version)) - position))

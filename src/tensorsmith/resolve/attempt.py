@@ -11,7 +11,7 @@ from tensorsmith.resolve import release
 from tensorsmith.resolve.bazel import choose_bazel
 from tensorsmith.resolve.board import choose_crossing
 from tensorsmith.resolve.case import Case, weight_of
-from tensorsmith.resolve.choices import BoardChoice, Choice, Choices, Proof
+from tensorsmith.resolve.choices import Choice, Choices
 from tensorsmith.resolve.compiler import choose_compiler, cuda_compiler, outgrows, system_glibcxx
 from tensorsmith.resolve.cpu import choose_cpu
 from tensorsmith.resolve.cuda import choose_cuda
@@ -19,6 +19,7 @@ from tensorsmith.resolve.features import check_features
 from tensorsmith.resolve.libraries import choose_cudnn, choose_nccl
 from tensorsmith.resolve.normalise import gpu_choices
 from tensorsmith.resolve.options import OPTIONS
+from tensorsmith.resolve.proof import proof_of
 from tensorsmith.resolve.python import choose_python
 from tensorsmith.resolve.request import Request
 from tensorsmith.resolve.resources import size_build
@@ -69,7 +70,8 @@ def attempt(request: Request, host: Host, target: Host, version: str, tree: Tree
     objections.sort(key=lambda objection: -objection.weight)
     said = [sentence(objection.text) for objection in objections if objection.warns]
     reasons = {"gpu": gpu.why, "cuda_compiler": device_why, "nccl": gpu.nccl_why}
-    reasons |= {"cpu": tuning.why, "jobs": sizing.why}
+    proof, proof_why = proof_of(case, compiler.choice, crossing.choice if crossing else None)
+    reasons |= {"cpu": tuning.why, "jobs": sizing.why, "proof": proof_why}
     cautions = [*release.cautions(request, version, case.release, tree), *_machine_faults(case)]
     choices = Choices(
         product=request.product,
@@ -79,7 +81,7 @@ def attempt(request: Request, host: Host, target: Host, version: str, tree: Tree
         target=target,
         python=python.choice,
         compiler=compiler.choice,
-        proof=_proof(case, crossing.choice if crossing else None),
+        proof=proof,
         engine=case.engine,
         bazel=bazel.choice if bazel else None,
         cuda=gpu.cuda.choice if gpu.cuda else None,
@@ -213,21 +215,3 @@ def _refuse(found: Iterable[Fault]) -> None:
 def _objection(fault: Fault) -> Objection:
     fixed = f"; the fix `{fault.fix}` is applied" if fault.fix else ""
     return Objection(weight_of(fault), fault.reason + fixed)
-
-
-def _proof(case: Case, board: BoardChoice | None) -> Proof:
-    if case.tree is None and (case.request.source or case.request.ref):
-        return "documented"
-    ours = (case.request.product, case.engine, case.version)
-    rows = (
-        row for row in table("products")["proof"] if (row["product"], row["engine"], row["version"]) == ours
-    )
-    if board is None:
-        rows = (row for row in rows if "boards" not in row)
-    else:
-        ran = {system and system.name for system in (board.compiler_from, board.python_from)}
-        rows = (
-            row for row in rows if board.board.name in row.get("boards", ()) and ran == {row.get("system")}
-        )
-    level: Proof = next((row["level"] for row in rows), "documented")
-    return level

@@ -93,10 +93,11 @@ class Choices:
     python_packages: tuple[str, ...] = ()  # pip requirements of the build environment
     fixes: tuple[str, ...] = ()  # ids in catalog.fixes
     warnings: tuple[str, ...] = ()
-    reasons: tuple[tuple[str, str], ...] = ()  # ("cpu", why), and so for "gpu", "nccl" and "jobs"
+    reasons: tuple[tuple[str, str], ...] = ()  # ("cpu", why), and so for "gpu", "nccl", "jobs" and "proof"
     estimate: Estimate = Estimate()
     tree: TreeFacts | None = None
     board: BoardChoice | None = None
+    newer_releases: str = ""  # a sentence on them, where the default release is not the newest
 
     def to_json(self) -> dict[str, Any]:
         """The plan's JSON, less its steps."""

@@ -10,6 +10,7 @@ from tensorsmith.host.model import Host
 from tensorsmith.resolve import stock
 from tensorsmith.resolve.case import Case
 from tensorsmith.resolve.choices import Choice
+from tensorsmith.resolve.proof import outside_proven_range
 from tensorsmith.resolve.weighing import Candidate, Objection, Weight, label, pick
 
 _NAMES = ("gcc", "clang")
@@ -22,6 +23,7 @@ def choose_compiler(case: Case, cuda: str | None, glibcxx: str | None) -> Candid
         choice = candidate.choice
         facts = {choice.name: [choice.version]}
         yield from _with_release(case, choice)
+        yield from outside_proven_range(case, choice)
         if cuda:
             yield from _with_cuda(case, choice, cuda)
             facts |= {"cuda": [cuda], "cuda_compiler": [cuda_compiler(case, choice, cuda)[0]]}

@@ -7,7 +7,7 @@ from typing import Any
 
 from tensorsmith.resolve import options, values
 from tensorsmith.resolve.options import OPTIONS, PRODUCTS, VERSION, Option
-from tensorsmith.resolve.request import Request
+from tensorsmith.resolve.request import LATEST, Request
 from tensorsmith.system.errors import UsageError, did_you_mean
 
 _PRODUCT_NAMES = {"tf": "tensorflow", "tflite": "lite", "tflite-runtime": "lite", "tensorflow-lite": "lite"}
@@ -27,6 +27,8 @@ def make_request(product: str, version: object = None, **choices: object) -> Req
             fields[option.field] = result
     if fields.get("cuda") == "none":
         fields |= {"cuda": None, "gpu": "none"}
+    if fields.get("version") == LATEST and product_name(product) != "lite":
+        del fields["version"]  # only Lite has a default other than the newest release
     request = Request(product_name(product), **fields)
     _check_together(request)
     return request

@@ -6,7 +6,8 @@ from dataclasses import replace
 from tensorsmith.catalog import distro, releases, versions
 from tensorsmith.catalog.load import Table, table
 from tensorsmith.catalog.releases import Release
-from tensorsmith.resolve.request import Request
+from tensorsmith.resolve.proof import built_releases
+from tensorsmith.resolve.request import LATEST, Request
 from tensorsmith.resolve.tree import TreeFacts
 from tensorsmith.system.errors import UsageError
 
@@ -17,9 +18,25 @@ def known_versions(product: str) -> list[str]:
     return [releases.release(s).latest for s in releases.all_series()[::-1] if versions.matches(s, span)]
 
 
+def default_releases(request: Request) -> list[str]:
+    """List the releases that have been built, newest first, if a request for Lite leaves the release open."""
+    left_open = not (request.version or request.source or request.ref)
+    return built_releases(request) if left_open and request.product == "lite" else []
+
+
+def newer_releases(request: Request, version: str) -> str:
+    """Say that there are releases after the default one, and how to ask for them; empty if there are none."""
+    newest = known_versions(request.product)[0]
+    if versions.key(version) >= versions.key(newest):
+        return ""
+    how = "`lite latest --sources upstream`" if request.sources == "distro" else "`lite latest`"
+    return f"Newer releases exist, up to {newest}, but none has been built; {how} takes the newest."
+
+
 def versions_to_try(request: Request, tree: TreeFacts | None) -> tuple[list[str], str]:
     """Return the releases that a request allows, the preferred first, and why the one taken is taken."""
-    asked, own_tree = request.version, request.source or request.ref
+    asked = None if request.version == LATEST else request.version
+    own_tree = request.source or request.ref
     if tree and tree.version and (own_tree or not asked or len(versions.key(asked)) < 2):
         if asked and not versions.matches(tree.version, versions.series(asked)):
             raise UsageError(

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+LATEST = "latest"  # as a version: the newest release that fits, whether or not it has been built
+
 
 @dataclass(frozen=True)
 class Request:

@@ -1,6 +1,7 @@
 """Choose the release, and turn a clash into a refusal that offers a way out."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from tensorsmith.host.model import Host
@@ -10,7 +11,7 @@ from tensorsmith.resolve.attempt import Attempt, attempt, wanted_archs
 from tensorsmith.resolve.board import target_of
 from tensorsmith.resolve.choices import Choices
 from tensorsmith.resolve.normalise import normalise
-from tensorsmith.resolve.release import versions_to_try
+from tensorsmith.resolve.release import default_releases, newer_releases, versions_to_try
 from tensorsmith.resolve.request import Request
 from tensorsmith.resolve.tree import TreeFacts
 from tensorsmith.resolve.weighing import Clash, sentence
@@ -55,6 +56,17 @@ def resolve(
 
 
 def _best_release(request: Request, host: Host, target: Host, tree: TreeFacts | None) -> Attempt:
+    """Take a release that has been built, where that is the default and one can work; else any that is allowed."""
+    for version in default_releases(request):
+        with suppress(Clash):
+            found = attempt(request, host, target, version, tree)
+            newer = newer_releases(request, version)
+            why = f"The newest release that has been built. {newer}".strip()
+            return found._replace(choices=replace(found.choices, version_why=why, newer_releases=newer))
+    return _first_fitting(request, host, target, tree)
+
+
+def _first_fitting(request: Request, host: Host, target: Host, tree: TreeFacts | None) -> Attempt:
     """Take the first release that leaves nothing unrepaired, else the one with the lightest objection."""
     versions, why = versions_to_try(request, tree)
     planned: list[Attempt] = []

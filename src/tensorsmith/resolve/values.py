@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from tensorsmith.catalog import versions
 from tensorsmith.host.gpus import lookup
+from tensorsmith.resolve.request import LATEST
 from tensorsmith.system.errors import did_you_mean
 from tensorsmith.system.userinput import parse_size
 
@@ -63,10 +64,10 @@ def size(value: str) -> int:
     raise ValueError("Write a size of 128M or more with its unit, such as 6G or 6144M.")
 
 
-def release(value: str) -> str | None:
-    """A release or a series: `v2.9.0-rc2` becomes `2.9.0rc2`, `2.19.x` becomes `2.19`."""
+def release(value: str) -> str:
+    """`latest`, a release or a series: `v2.9.0-rc2` becomes `2.9.0rc2`, `2.19.x` becomes `2.19`."""
     if value.lower() in ("latest", "newest"):
-        return None
+        return LATEST
     short = re.sub(r"\.[x*]$", "", value.lower())
     if not versions.is_release(short):
         raise ValueError("Write a release such as 2.19, 2.14.1 or 2.9.0rc2; a git branch goes in --ref.")
