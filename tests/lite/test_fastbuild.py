@@ -47,17 +47,17 @@ RULES = {
 
 
 class Toy:
-    def __init__(self, folder):
+    def __init__(self, folder, *options):
         self.source, self.build = folder / "ソース dir", folder / "build dir"
         for name, text in FILES.items():
             (self.source / name).parent.mkdir(parents=True, exist_ok=True)
             (self.source / name).write_text(text)
-        subprocess.run(["cmake", "-S", self.source, "-B", self.build, "-G", "Ninja"], check=True)
+        subprocess.run(["cmake", "-S", self.source, "-B", self.build, "-G", "Ninja", *options], check=True)
         (self.build / "rules.json").write_text(json.dumps(RULES))
 
-    def run(self):
+    def run(self, *options):
         command = [sys.executable, "-m", "fastbuild", "toy", "--rules", "rules.json"]
-        command += ["--folder", "source", self.source, "--launcher", ""]
+        command += ["--folder", "source", self.source, "--launcher", "", *options]
         env = os.environ | {"PYTHONPATH": str(Path(fastbuild.__file__).parent.parent)}
         return subprocess.run(command, cwd=self.build, env=env, capture_output=True, text=True)
 
@@ -76,6 +76,25 @@ def test_it_recovers_from_a_clash_and_from_a_wrongly_deferred_file(tmp_path):
     again = toy.run().stdout
     assert "singly" not in again
     assert "Compiled fast/parts" not in again
+
+
+@needs_tools
+def test_commands_that_cmake_moved_to_response_files_are_read(tmp_path):
+    toy = Toy(tmp_path, "-DCMAKE_NINJA_FORCE_RESPONSE_FILE=ON")
+    assert "@CMakeFiles/parts.rsp" in subprocess.getoutput(f"ninja -C '{toy.build}' -t commands toy")
+    ran = toy.run()
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+    assert ctypes.CDLL(str(toy.build / "libtoy.so")).total() == 11111
+
+
+@needs_tools
+def test_only_compiles_the_files_named_and_links_nothing(tmp_path):
+    toy = Toy(tmp_path)
+    assert "compiled 2 of 7 files" in toy.run("--only", "*/parts/[ab].c").stdout
+    assert not (toy.build / "libtoy.so").exists()
+    assert "this file is not needed" in toy.run("--only", "*/never.c").stdout
+    mistyped = toy.run("--only", "*/parts/a.c", "--only", "*/absent.c")
+    assert (mistyped.returncode, mistyped.stderr) == (1, "error: no file of toy matches */absent.c\n")
 
 
 @needs_tools

@@ -34,6 +34,9 @@ class Builder:
         target = graph.read(self.options.ninja, self.options.target, self._aliases())
         self._generate(target)
         sources = [groups.with_flags(source, self.rules["flags"]) for source in target.sources]
+        if self.options.only:
+            self._compile_only(sources, self.options.only)
+            return
         patterns = self._deferred_patterns()
         deferred = [source for source in sources if groups.matches(source.path, patterns)]
         wanted = [source for source in sources if source not in deferred]
@@ -52,6 +55,15 @@ class Builder:
             sys.exit("\n".join(f"error: undefined reference to `{name}'" for name in missing))
         os.replace(partial, target.output)
         _say(f"linked {target.output} from {len(units)} compiler runs")
+
+    def _compile_only(self, sources: Sequence[graph.Source], patterns: Sequence[str]) -> None:
+        """Compile some of the library's files, and link nothing."""
+        for pattern in patterns:
+            if not any(groups.matches(source.path, [pattern]) for source in sources):
+                sys.exit(f"error: no file of {self.options.target} matches {pattern}")
+        chosen = [source for source in sources if groups.matches(source.path, patterns)]
+        self._compile(chosen, [])
+        _say(f"compiled {len(chosen)} of {len(sources)} files")
 
     def _deferred_patterns(self) -> list[str]:
         extra = self.options.defer_from
@@ -123,6 +135,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("target", help="CMake's name for the shared library")
     parser.add_argument("--rules", type=Path, required=True, help="families and flags, as JSON")
     parser.add_argument("--defer-from", type=Path, help="more files to compile only if needed")
+    parser.add_argument("--only", action="append", metavar="PATTERN", help="compile these files and stop")
     parser.add_argument("--folder", nargs=2, action="append", default=[], metavar=("NAME", "PATH"))
     parser.add_argument("--launcher", action="append", default=[], help="such as ccache")
     parser.add_argument("--ninja", default="ninja")

@@ -33,8 +33,9 @@ class Graph(NamedTuple):
 
 def read(ninja: str, target: str, aliases: dict[str, str]) -> Graph:
     """Describe `target`, with each folder in `aliases` replaced by its short name."""
-    edges = json.loads(_tool(ninja, "compdb", "-x"))
-    outputs = {edge["command"]: edge["output"] for edge in edges}
+    # CMake moves a long command's arguments to a response file, which only `compdb -x` writes out.
+    outputs = {edge["command"]: edge["output"] for edge in json.loads(_tool(ninja, "compdb"))}
+    expanded = {edge["output"]: edge["command"] for edge in json.loads(_tool(ninja, "compdb", "-x"))}
     objects: dict[str, Source] = {}
     archives: dict[str, list[str]] = {}
     generators, programs, archiver = [], [], "ar"
@@ -42,16 +43,16 @@ def read(ninja: str, target: str, aliases: dict[str, str]) -> Graph:
     for command in commands:
         output = outputs.get(command, "")  # Ninja leaves out commands that have no inputs
         if output.endswith(".o"):
-            objects[output] = _source(command, aliases)
+            objects[output] = _source(expanded[output], aliases)
         elif output.endswith(".a"):
-            words = shlex.split(command)
+            words = shlex.split(expanded[output])
             archives[output] = [word for word in words if word in objects]
             archiver = words[words.index("qc") - 1]
         elif command.startswith(": && "):
             programs.append(output)
         else:
             generators.append(command)
-    linker, inputs = _link(link, outputs[link])
+    linker, inputs = _link(expanded[outputs[link]], outputs[link])
     sources = [objects[word]._replace(root=True) for word in inputs if word in objects]
     members = {member for word in inputs for member in archives.get(word, ())}
     sources += sorted({objects[member] for member in members})
