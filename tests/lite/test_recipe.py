@@ -12,7 +12,7 @@ from tensorsmith.host.model import Host, Tool
 from tensorsmith.recipes import lite
 from tensorsmith.recipes.lite.compile import configure_step, fast_rules
 from tensorsmith.recipes.lite.source import CheckWorkFolder, source_step, unaligned_neon2sse
-from tensorsmith.recipes.lite.xnnpack import ForDistroXnnpack
+from tensorsmith.recipes.lite.xnnpack import ForDistroXnnpack, ForUpstreamXnnpack
 from tensorsmith.resolve.request import Request
 from tensorsmith.resolve.resolver import resolve
 from tensorsmith.system import refs
@@ -110,17 +110,40 @@ def test_plain_keeps_the_corrections_and_drops_the_tuning():
     def changes(chosen):
         return [a.name for a in source_step(chosen).actions if isinstance(a, ForDistroXnnpack)]
 
-    assert changes(choices(plain=True)) == ["keep-dims", "exact-roots"]
+    assert changes(choices(plain=True)) == ["keep-dims", "bfloat16-cast", "exact-roots"]
     of_xnnpack = ["panels", "int8-depthwise"]
-    assert changes(choices()) == ["keep-dims", "dynamic-range", "exact-roots", "newer-operators", *of_xnnpack]
-    assert changes(choices("2.18.0")) == ["exact-roots", *of_xnnpack]
+    of_delegate = ["dynamic-range", "exact-roots", "newer-operators"]
+    assert changes(choices()) == ["keep-dims", "bfloat16-cast", *of_delegate, *of_xnnpack]
+    assert changes(choices("2.18.0")) == ["bfloat16-cast", "exact-roots", *of_xnnpack]
 
 
 @pytest.mark.parametrize("origin", ["distro", "upstream"])
-def test_the_delegate_is_changed_only_for_debians_xnnpack(ctx, origin):
+def test_a_change_is_made_only_for_the_xnnpack_that_it_is_written_for(ctx, origin):
     ctx.bind(refs.ORIGIN, origin)
-    ForDistroXnnpack("x", "why", (WriteFile(refs.WORK / "changed", ""),)).run(ctx)
-    assert ctx.path(refs.WORK / "changed").exists() == (origin == "distro")
+    ForDistroXnnpack("x", "why", (WriteFile(refs.WORK / "changed/distro", ""),)).run(ctx)
+    ForUpstreamXnnpack("y", "why", (WriteFile(refs.WORK / "changed/upstream", ""),)).run(ctx)
+    assert [path.name for path in ctx.path(refs.WORK / "changed").iterdir()] == [origin]
+
+
+@pytest.mark.parametrize(
+    ("chosen", "language", "flag", "given"),
+    [
+        ({}, "CXX", "-DEIGEN_USE_AVX512_GEMM_KERNELS=0", True),
+        ({"version": "2.22.0", "plain": True}, "CXX", "-DEIGEN_USE_AVX512_GEMM_KERNELS=0", True),
+        ({"compiler": "gcc@13"}, "CXX", "-mno-avx512fp16", True),
+        ({"compiler": "gcc@15", "version": "2.18.1"}, "CXX", "-mno-avx512fp16", True),
+        ({"compiler": "gcc@13"}, "C", "-mno-avx512fp16", False),
+        ({"compiler": "gcc@11"}, "CXX", "-mno-avx512fp16", False),  # which does not know the flag
+        ({"compiler": "gcc@14", "board": "rpi4-64"}, "CXX", "-mno-avx512fp16", False),
+        ({"compiler": "gcc@14", "board": "rpi4-64"}, "C", "-Wno-error=incompatible-pointer-types", True),
+        ({"compiler": "gcc@14"}, "CXX", "-Wno-error=incompatible-pointer-types", False),
+        ({"compiler": "gcc@15"}, "CXX", "-Wno-error=template-body", True),
+        ({"compiler": "gcc@14"}, "CXX", "-Wno-error=template-body", False),  # an error there
+        ({"compiler": "clang@18"}, "CXX", "-Wno-error=template-body", False),
+    ],
+)
+def test_each_compiler_gets_the_flags_that_it_needs_and_knows(chosen, language, flag, given):
+    assert (flag in variables(choices(**chosen))[f"CMAKE_{language}_FLAGS"].split()) == given
 
 
 def test_neon2sse_loses_its_aligned_accesses(ctx):

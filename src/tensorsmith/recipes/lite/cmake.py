@@ -31,7 +31,7 @@ def cmake_options(choices: Choices) -> dict[str, str]:
 def compile_flags(choices: Choices, *, cxx: bool) -> list[str]:
     """The flags that this release needs on every C or C++ file, whatever the CPU."""
     major, minor, patch = (*versions.key(choices.version), 0, 0)[:3]
-    keys = ("flags", "cxx_flags") if cxx else ("flags",)
+    keys = ("flags", "cxx_flags" if cxx else "c_flags")
     flags = [flag for row in _settings(choices) for key in keys for flag in row.get(key, ())]
     if cxx and choices.request.cxx_abi:
         flags.append(f"-D_GLIBCXX_USE_CXX11_ABI={choices.request.cxx_abi}")

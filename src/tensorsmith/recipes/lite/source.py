@@ -30,6 +30,7 @@ def source_step(choices: Choices) -> Step:
         *dependency_actions(choices),
         filters_on_file_names(SOURCE / "tensorflow/lite/CMakeLists.txt"),
         unaligned_neon2sse(DEPS / "neon2sse/NEON_2_SSE.h"),
+        public_intrinsics_header(DEPS / "abseil-cpp/absl/container/internal/raw_hash_set.h"),
         *xnnpack_changes(choices),
     )
     return Step("source", actions, outputs=(SOURCE, DEPS))
@@ -56,6 +57,15 @@ def unaligned_neon2sse(header: Text) -> Action:
     """
     aligned, title = r"\b_mm_(load|store)_(ps|pd|si128)\b", "Make neon2sse's loads and stores unaligned"
     return Edit(header, aligned, r"_mm_\1u_\2", regex=True, optional=True, title=title)
+
+
+def public_intrinsics_header(header: Text) -> Action:
+    """Make Abseil 20260526.0 include the BMI2 intrinsics by their public header, as later releases do.
+
+    GCC refuses the private one for `-march=x86-64-v3` and `-v4`.
+    """
+    private, public = "#include <bmi2intrin.h>", "#include <immintrin.h>"
+    return Edit(header, private, public, optional=True, title="Keep Abseil from including bmi2intrin.h")
 
 
 @frozen_action

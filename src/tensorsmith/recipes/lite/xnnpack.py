@@ -1,4 +1,6 @@
-"""The changes that Debian's XNNPACK calls for, or allows: catalog/data/lite_xnnpack.toml as actions."""
+"""The changes that depend on which XNNPACK is built: catalog/data/lite_xnnpack.toml as actions."""
+
+from typing import ClassVar
 
 from tensorsmith.catalog.load import Table, table
 from tensorsmith.recipes.lite.cmake import situation
@@ -11,31 +13,54 @@ from tensorsmith.system.text import sh
 
 
 @frozen_action
-class ForDistroXnnpack(Action):
-    """A change that is made only when the dependencies came from Debian."""
+class XnnpackChange(Action):
+    """A change that is made only when the dependencies came from one origin."""
+
+    origin: ClassVar[str]
+    owner: ClassVar[str]
 
     name: str
     why: str
     actions: tuple[Action, ...]
 
     def describe(self) -> str:
-        return f"With Debian's XNNPACK, make the {self.name} change"
+        return f"With {self.owner}'s XNNPACK, make the {self.name} change"
 
     def run(self, ctx: Context) -> None:
-        if ctx.text(ORIGIN) == "distro":
+        if ctx.text(ORIGIN) == self.origin:
             for action in self.actions:
                 action.run(ctx)
             ctx.record("patches", self.name, {"why": self.why})
 
     def shell(self) -> list[str]:
         lines = [line for action in self.actions for line in action.shell()]
-        return [f"if [ {sh(ORIGIN)} = distro ]; then", *lines, "fi"]
+        return [f"if [ {sh(ORIGIN)} = {self.origin} ]; then", *lines, "fi"]
 
 
-def xnnpack_changes(choices: Choices) -> list[ForDistroXnnpack]:
+@frozen_action
+class ForDistroXnnpack(XnnpackChange):
+    """A change for the XNNPACK in Debian's archive."""
+
+    origin: ClassVar[str] = "distro"
+    owner: ClassVar[str] = "Debian"
+
+
+@frozen_action
+class ForUpstreamXnnpack(XnnpackChange):
+    """A change for the XNNPACK that the tree pins."""
+
+    origin: ClassVar[str] = "upstream"
+    owner: ClassVar[str] = "upstream"
+
+
+def xnnpack_changes(choices: Choices) -> list[XnnpackChange]:
     """The changes that suit this build."""
-    rows = situation(choices).select(table("lite_xnnpack")["changes"])
-    return [ForDistroXnnpack(row["id"], row["why"], _actions(row)) for row in rows]
+    lists = {"changes": ForDistroXnnpack, "upstream_changes": ForUpstreamXnnpack}
+    return [
+        change(row["id"], row["why"], _actions(row))
+        for name, change in lists.items()
+        for row in situation(choices).select(table("lite_xnnpack")[name])
+    ]
 
 
 def _actions(change: Table) -> tuple[Action, ...]:
@@ -45,7 +70,7 @@ def _actions(change: Table) -> tuple[Action, ...]:
         actions.append(WriteFile(folder / header, resource(f"{__package__}.cxx", header)))
     for edit in change["edits"]:
         named = edit.get("file") or change["file"]
-        count, regex = edit.get("count", 1), edit.get("regex", False)
+        options = {"count": 1} | {key: edit[key] for key in ("count", "regex", "optional") if key in edit}
         for name in [named] if isinstance(named, str) else named:
-            actions.append(Edit(folder / name, edit["old"], edit["new"], count=count, regex=regex))
+            actions.append(Edit(folder / name, edit["old"], edit["new"], **options))
     return tuple(actions)
