@@ -15,6 +15,7 @@ from tests.support.planning import machine, plan, warned
 BOOKWORM = machine(os="debian 12", glibc="2.36", glibcxx="3.4.30", python="3.11.2", gcc="12.2.0")
 TRIXIE = machine(os="debian 13", glibc="2.41", python="3.13.5")
 FEDORA = machine(os="fedora 41", glibc="2.40", python="3.13.1", gcc="14.2.1")
+ROCKY = machine(os="rocky 8", glibc="2.28", python="3.11.2")
 ARM_SERVER = replace(BOOKWORM, arch="aarch64", cpu_features=frozenset({"fp", "asimd", "crc32"}))
 ARMV6_GCC = "/opt/armv6/bin/armv6-rpi-linux-gnueabihf-gcc"
 
@@ -87,7 +88,9 @@ def test_the_system_decides_python_and_glibc(host, system, python, glibc, compil
     assert choices.board.python_from.python == python
 
 
-@pytest.mark.parametrize(("host", "choices"), [(FEDORA, {}), (BOOKWORM, {"target_os": "noble"})])
+@pytest.mark.parametrize(
+    ("host", "choices"), [(FEDORA, {"python": "3.12"}), (BOOKWORM, {"target_os": "noble"})]
+)
 def test_conda_forge_serves_64_bit_boards_where_debian_does_not(host, choices):
     provision = commands(lite("rpi4-64", host, **choices), "provision")
     assert "gxx_impl_linux-aarch64" in provision
@@ -96,13 +99,21 @@ def test_conda_forge_serves_64_bit_boards_where_debian_does_not(host, choices):
 
 
 def test_a_compiler_newer_than_the_boards_libstdcxx_links_its_own():
-    assert lite("rpi4-64", FEDORA).static_libstdcxx
-    assert not lite("rpi4-64", FEDORA, target_os="trixie").static_libstdcxx
+    assert lite("rpi4-64", ROCKY).static_libstdcxx
+    assert not lite("rpi4-64", ROCKY, target_os="trixie").static_libstdcxx
 
 
-def test_a_32_bit_board_says_what_another_distribution_needs():
-    assert warned(lite("rpi4", FEDORA), "apt-get", "export dockerfile")
-    assert not warned(lite("rpi4"), "apt-get")
+@pytest.mark.parametrize("board", ["rpi4", "rpi4-64"])
+@pytest.mark.parametrize(("system", "gcc"), [("bookworm", "12"), ("trixie", "14")])
+@pytest.mark.parametrize("arch", ["x86_64", "aarch64"])
+def test_another_distribution_takes_debians_pinned_tools(board, system, gcc, arch):
+    host = machine(os="fedora 42", glibc="2.41", python="3.13.1", arch=arch)
+    choices = lite(board, host, target_os=system)
+    provision = commands(choices, "provision")
+    assert choices.board.python_from.name == system
+    assert f"/gcc-{gcc}-cross/" in provision or arch == choices.target.arch
+    assert f"_{'amd64' if arch == 'x86_64' else 'arm64'}.deb" in provision
+    assert "ts_unpack_debs" not in provision, "a set is not pinned: run scripts/pin_debian_packages.py"
 
 
 def test_an_arm_machine_builds_for_both_widths():
@@ -113,7 +124,7 @@ def test_an_arm_machine_builds_for_both_widths():
 
 def test_an_arm_machine_without_qemu_says_what_it_did_not_check():
     host = replace(ARM_SERVER, os="fedora 41")
-    ran, beyond = (commands(lite(board, host), "verify") for board in ("rpi4-64", "rpi5"))
+    ran, beyond = (commands(lite(board, host, target_os="noble"), "verify") for board in ("rpi4-64", "rpi5"))
     assert "tensorsmith_probe" in ran
     assert "Not checked: running on cortex_a72" in ran
     assert "tensorsmith_probe" not in beyond
@@ -122,7 +133,9 @@ def test_an_arm_machine_without_qemu_says_what_it_did_not_check():
 
 def test_ruy_without_neon_is_stated_only_where_it_applies():
     assert warned(lite("rpi4"), "ruy", "no NEON")
-    assert warned(lite("rpi4", sources="auto"), "out of reach", "no NEON")
+    assert warned(lite("rpi4", sources="auto"), "no NEON")
+    assert warned(lite("rpi4", sources="auto", target_os="bullseye"), "upstream's sources are used")
+    assert not warned(lite("rpi4", version="2.19", sources="auto"), "ruy")
     assert not lite("rpi4", sources="upstream").warnings
     assert not lite("rpi4-64").warnings
 
@@ -175,8 +188,9 @@ def test_only_later_releases_get_a_flatc():
 
 
 def test_only_what_was_run_counts_as_built():
-    assert [lite(board).proof for board in ("rpi4-64", "rpi4", "rpi5")] == ["built", "built", "documented"]
-    assert lite("rpi4-64", FEDORA).proof == "documented"
+    assert [lite(board).proof for board in ("rpi4-64", "rpi4")] == ["built", "built"]
+    assert lite("rpi4-64", FEDORA).proof == "built"
+    assert lite("rpi4-64", sources="upstream").proof == "documented"
 
 
 def test_a_foreign_target_without_a_board_is_not_built_natively():

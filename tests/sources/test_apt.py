@@ -97,11 +97,3 @@ def test_a_machine_without_a_debian_mirror_is_told_what_to_set(server, debian, m
     assert apt_state.MIRROR_VARIABLE in caught.value.fix
     monkeypatch.setenv(apt_state.MIRROR_VARIABLE, server.url)
     assert apt_state.mirror() == server.url
-
-
-def test_a_vendors_repository_is_not_taken_for_debian():
-    vendor = "http://vendor.invalid/debian/ bookworm main\n"
-    security = "http://mirror.invalid/security/ bookworm-security main\n"
-    ours = "http://mirror.invalid/d/ bookworm main\nhttp://mirror.invalid/d/ bookworm-updates main\n"
-    assert apt_state.pick_mirror(vendor + security + ours) == "http://mirror.invalid/d/"
-    assert apt_state.pick_mirror(security) is None

@@ -82,7 +82,7 @@ def settings(ctx):
 
 
 def test_pins_are_followed_into_the_dependencies(ctx, pinned, either):
-    either(LiteDependencies("auto", "aarch64", "2.14.1"))
+    either(LiteDependencies("upstream", "aarch64", "2.14.1"))
     fetched, nested = ["newcomer", "xnnpack"], ["fp16", "psimd", "pthreadpool", "kleidiai"]
     assert set(os.listdir(ctx.path(DEPS))) == {*fetched, *nested, "sources.cmake"}
     assert ctx.path(DEPS / "pthreadpool/version").read_text() == "tree"
@@ -110,9 +110,14 @@ def test_offline_names_all_that_is_missing_and_then_uses_the_cache(ctx, server, 
     assert not server.requests
 
 
-def test_one_unreachable_pin_moves_them_all_to_debian(ctx, server, pinned, stand_ins, either):
+def test_an_unreachable_pin_is_an_error(server, pinned, stand_ins, either):
     os.remove(server.root / "psimd-1.tgz")
-    either(LiteDependencies("auto", "armv7l", "2.14.1"))
+    with pytest.raises(TensorsmithError, match="404"):
+        either(LiteDependencies("upstream", "armv7l", "2.14.1"))
+
+
+def test_debians_set_is_laid_out_for_cmake(ctx, pinned, stand_ins, either):
+    either(LiteDependencies("distro", "armv7l", "2.14.1"))
     found = {name: data for name, (data, _) in content(ctx.path(DEPS)).items()}
     assert ctx.text(ORIGIN) == "distro"
     assert {data for name, data in found.items() if name.endswith("/version")} == {b"Debian's"}

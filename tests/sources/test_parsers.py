@@ -5,7 +5,7 @@ import random
 import pytest
 
 from tensorsmith.resolve.tree import TreeFacts
-from tensorsmith.sources import apt, apt_state, facts, git, pins, store
+from tensorsmith.sources import apt, facts, git, pins, store
 from tests.support.archives import write
 
 OLD_TREE = {
@@ -156,6 +156,5 @@ def test_apts_and_gits_output_gives_only_safe_values_however_damaged():
         )
         assert "/" not in (apt.find_source(mutated(rng, source), sha256) or "  ")[1]
         assert len(git.find_ref(mutated(rng, refs), "v1") or commit) == 40
-        assert len((apt_state.pick_mirror(mutated(rng, "http://m.invalid/ sid main\n")) or "x").split()) == 1
         name = store.file_name(mutated(rng, "http://m.invalid/..%2F..%2Fa.tar?x=/"))
         assert name and "/" not in name and not name.startswith(".")

@@ -12,6 +12,7 @@ from tensorsmith.host.model import Host
 from tensorsmith.resolve.request import Request
 from tensorsmith.resolve.resolver import resolve
 from tensorsmith.sources import store
+from tensorsmith.sources.origin import planned
 from tensorsmith.sources.tree import GitTree, ReleaseTree, UsersTree, tree_actions
 from tensorsmith.system.download import ChecksumError, UnreachableError
 from tensorsmith.system.errors import TensorsmithError, UsageError
@@ -43,7 +44,7 @@ def release(server, debian):
     url, sha256 = server.put("v2.14.1.tar.gz", packed("upstream"))
     hashes = debian_mirror(server, "sid", [("tensorflow", "2.14.1", packed("distro"))])
     return ReleaseTree(
-        "2.14.1", "auto", url, sha256, SourcePackage("tensorflow", hashes["tensorflow"], ("sid",))
+        "2.14.1", "upstream", url, sha256, SourcePackage("tensorflow", hashes["tensorflow"], ("sid",))
     )
 
 
@@ -52,34 +53,56 @@ def release(server, debian):
 )
 def test_a_release_is_fetched_by_its_tag(typed, tag):
     choices = resolve(Request("tensorflow", typed, sources="upstream"), Host("x86_64", cpu="haswell"))
-    assert tree_actions(choices)[1].url.endswith(f"/archive/{tag}.tar.gz")
+    assert tree_actions(choices)[-1].url.endswith(f"/archive/{tag}.tar.gz")
 
 
-@pytest.mark.parametrize(("sources", "origin"), [("auto", "upstream"), ("distro", "distro")])
-def test_a_release_comes_from_where_it_is_asked_for(ctx, release, either, sources, origin):
+@pytest.mark.parametrize(
+    ("product", "version", "choices", "origin"),
+    [
+        ("lite", "2.14.1", {}, "distro"),
+        ("lite", "2.14.1", {"board": "rpi4"}, "distro"),
+        ("lite", "2.14.1", {"board": "rpi4", "target_os": "bullseye"}, "upstream"),
+        ("lite", "2.14.1", {"sources": "upstream"}, "upstream"),
+        ("lite", "2.14.1", {"engine": "bazel"}, "upstream"),
+        ("lite", "2.14.1", {"ref": "r2.14"}, "upstream"),
+        ("lite", "2.19.1", {}, "upstream"),
+        ("tensorflow", "2.14.1", {}, "upstream"),
+        ("tensorflow", "2.14.1", {"sources": "distro"}, "distro"),
+    ],
+)
+def test_the_default_is_debians_set_where_that_builds(product, version, choices, origin):
+    fedora = Host("x86_64", "fedora 41", "2.40", cpu="haswell")
+    assert planned(resolve(Request(product, version, **choices), fedora)) == origin
+
+
+@pytest.mark.parametrize("sources", ["upstream", "distro"])
+def test_a_release_comes_from_where_it_is_asked_for(ctx, release, either, sources):
     either(replace(release, sources=sources))
-    assert mark(ctx) == ctx.text(ORIGIN) == origin
+    assert mark(ctx) == ctx.text(ORIGIN) == sources
 
 
-def test_auto_falls_back_and_upstream_does_not(ctx, server, release, either):
+def test_debian_does_not_stand_in_for_upstream(server, release, either):
     os.remove(server.root / "v2.14.1.tar.gz")
-    for strict in (replace(release, sources="upstream"), replace(release, debian=None)):
-        with pytest.raises(TensorsmithError, match="404"):
-            either(strict)
-    either(release)
-    assert mark(ctx) == ctx.text(ORIGIN) == "distro"
+    with pytest.raises(TensorsmithError, match="404"):
+        either(release)
 
 
-def test_a_fall_back_is_announced_and_a_lock_file_repeats_it(ctx, server, release, run):
-    server.faults = [403]
-    run(release)
-    assert any(line.startswith("Upstream is unreachable") for line in ctx.lines)
+def test_upstream_does_not_stand_in_for_debian(server, release, either):
+    shutil.rmtree(server.root / "debian/pool")
+    with pytest.raises(TensorsmithError, match="404"):
+        either(replace(release, sources="distro"))
+    assert not any("v2.14.1" in path for path, _ in server.requests)
+
+
+@pytest.mark.parametrize(("first", "default"), [("upstream", "distro"), ("distro", "upstream")])
+def test_under_auto_a_lock_file_keeps_its_origin(ctx, release, run, first, default):
+    run(replace(release, sources=first))
     ctx.locked = json.loads(json.dumps(ctx.records))
-    run(release)
-    assert mark(ctx) == "distro"
+    run(replace(release, sources=default))
+    assert mark(ctx) == first
 
 
-def test_a_wrong_hash_is_no_reason_to_fall_back(release, run):
+def test_a_release_with_a_wrong_hash_is_refused(release, run):
     with pytest.raises(ChecksumError):
         run(replace(release, sha256="0" * 64))
 
@@ -89,11 +112,9 @@ def test_a_release_that_debian_lacks_is_refused(release, either):
         either(replace(release, version="2.9.0", sources="distro", debian=None))
 
 
-def test_offline_names_both_places(ctx, server, release, run):
+def test_offline_names_what_is_missing(ctx, server, release, run):
     ctx.offline = True
-    with pytest.raises(
-        store.OfflineError, match=r"v2\.14\.1\.tar\.gz \(or else Debian's source of tensorflow"
-    ):
+    with pytest.raises(store.OfflineError, match=r"v2\.14\.1\.tar\.gz"):
         run(release)
     assert not server.requests
 

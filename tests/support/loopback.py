@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlsplit
 
 
 class Server(ThreadingHTTPServer):
-    """Serves `root`. Each request takes the next of `faults`: a status, or ("cut", bytes).
+    """Serves `root`. Each request takes the next of `faults`: a status, ("cut", bytes) or ("wait", time).
 
     Folders with a HEAD file or a .git folder are served as git repositories, by git itself.
     """
@@ -43,6 +43,10 @@ class _Handler(BaseHTTPRequestHandler):
         path = self.server.root / unquote(address.path).lstrip("/")
         if isinstance(fault, int):
             self.send_error(fault)
+        elif fault and fault[0] == "wait":
+            self.send_response(429)
+            self.send_header("Retry-After", fault[1])
+            self.end_headers()
         elif "git-upload-pack" in self.path:
             self._git(address)
         elif path.is_file():

@@ -187,9 +187,10 @@ SHAPES: dict[str, dict[str, Shape]] = {
         "defaults": Shape({"system": _TEXT}),
         "tools": Shape(
             {"hosts": _table({}, _TEXT), "conda_gcc": _VERSION, "conda_glibc": _VERSION}
-            | dict.fromkeys(("debian_hosts", "compiler_skip", "sanitizers", "manylinux"), _WORDS)
+            | dict.fromkeys(("compiler_skip", "sanitizers", "manylinux"), _WORDS)
             | dict.fromkeys(("qemu_suite", "numpy_suite"), _TEXT)
-            | dict.fromkeys(("flatc_releases", "conda_gcc_range"), _range)
+            | dict.fromkeys(("flatc_releases", "conda_gcc_range"), _range),
+            {"debian_hosts": _WORDS},  # ignored, but a user's catalog may still set it
         ),
         "arch": Shape(
             dict.fromkeys(("processor", "triplet", "debian", "qemu"), _TEXT),

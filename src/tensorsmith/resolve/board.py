@@ -1,14 +1,14 @@
 """Choose how to build for a board: its system, the cross compiler, and the Python that tries the wheel.
 
-Debian's packages are the board's own, so they come first on a Debian machine. conda-forge serves any other
-machine, but only for 64-bit boards.
+Debian's packages are the board's own, so they come first on any distribution. conda-forge serves where they
+do not fit, but only for 64-bit boards.
 """
 
 from dataclasses import replace
 from os.path import isabs
 from typing import NamedTuple
 
-from tensorsmith.catalog import boards, compilers, versions
+from tensorsmith.catalog import boards, compilers, distro, versions
 from tensorsmith.catalog.boards import Architecture, Board, System
 from tensorsmith.catalog.load import table
 from tensorsmith.host.model import Host, Tool
@@ -66,9 +66,9 @@ def choose_crossing(case: Case, name: str) -> Crossing:
     check_host(case.host)
     _check_served(case.request, board, arch)
     python = _python(case, system)
-    runtime = python_source(case.host, arch, versions.series(python.choice.version))
+    runtime = python_source(arch, versions.series(python.choice.version))
     compiler, suite = _compiler(case, arch, system, runtime)
-    notes = [*_ruy_notes(case, suite), *_notes(case, board, arch, system, python.choice)]
+    notes = [*_ruy_notes(case, suite), *_notes(arch, system, python.choice)]
     why = f"{board.title}: {' '.join(board.flags)}"
     tuning = Tuning(board.cpu, board.flags, frozenset(board.features), sentence(why), tuple(notes))
     choice = BoardChoice(board, system, suite, runtime)
@@ -103,23 +103,17 @@ def _python(case: Case, system: System) -> Candidate:
     return replace(chosen, choice=replace(chosen.choice, why=f"{system.title} has Python {system.python}."))
 
 
-def _on_debian(host: Host) -> bool:
-    return (host.os or "").lower().partition(" ")[0] in table("boards")["tools"]["debian_hosts"]
-
-
 def _debian_systems() -> list[System]:
     """Debian's releases, the newest first."""
     found = [system for system in boards.all_systems() if system.suite and system.gcc]
     return sorted(found, key=lambda system: versions.key(system.glibc), reverse=True)
 
 
-def python_source(host: Host, arch: Architecture, series: str) -> System | None:
+def python_source(arch: Architecture, series: str) -> System | None:
     """Return the Debian release that has this Python for the board; None to take it from conda-forge."""
     systems = _debian_systems()
     found = next((system for system in systems if system.python == series), None)
-    if arch.conda:
-        return found if _on_debian(host) else None
-    if found is None:
+    if found is None and not arch.conda:
         offered = ", ".join(f"{system.python} (--target-os {system.name})" for system in systems)
         raise NoPlanError(
             f"Python {series} cannot be had for {arch.name}: only Debian serves that architecture.",
@@ -179,37 +173,32 @@ def _from_conda(case: Case, arch: Architecture, pin: str) -> Candidate:
 
 
 def _ruy_notes(case: Case, suite: System | None) -> list[Objection]:
-    """What Debian's prebuilt ruy costs this board, unless upstream's sources are certain to be used."""
-    sources = case.request.sources
-    row = table("distro")["prebuilt_ruy"].get(boards.architecture(case.target.arch).debian, {})
-    if sources == "upstream" or case.target.arch not in table("distro")["debian"]["architectures"]:
+    """What Debian's prebuilt ruy costs this board, where Debian's sources would be used."""
+    request, arch = case.request, case.target.arch
+    row = table("distro")["prebuilt_ruy"].get(boards.architecture(arch).debian, {})
+    by_default = not (request.source or request.ref) and distro.builds_lite(case.version, arch, None)
+    if request.sources == "upstream" or (request.sources == "auto" and not by_default):
         return []
-    when = "" if sources == "distro" else "if upstream's sources are out of reach, "
-    glibc = suite.glibc if suite else case.target.glibc
-    if glibc and not versions.matches(glibc, f">={row.get('glibc', 0)}"):
-        text = f"Debian's prebuilt ruy for {case.target.arch} needs glibc {row['glibc']}, not {glibc}"
-        if sources == "distro":
+    glibc, needed = suite.glibc if suite else case.target.glibc, distro.prebuilt_ruy_glibc(arch)
+    if glibc and not versions.matches(glibc, f">={needed}"):
+        text = f"Debian's prebuilt ruy for {arch} needs glibc {needed}, not {glibc}"
+        if request.sources == "distro":
             raise NoPlanError(sentence(text), "Use --sources upstream, which compiles ruy.")
-        return [Objection(Weight.NOTE, f"{when}the link will fail: {text}")]
+        return [Objection(Weight.NOTE, f"{text}, so upstream's sources are used, which have not been built")]
     if row.get("neon", True):
         return []
     text = (
-        f"{when}Debian's prebuilt ruy is used, which has no NEON kernels for {case.target.arch}: results "
+        f"Debian's prebuilt ruy is used, which has no NEON kernels for {arch}: results "
         "are right, but matrix products that XNNPACK does not take are slow. --sources upstream compiles "
         "ruy with NEON, and a 64-bit system has it either way"
     )
     return [Objection(Weight.NOTE, text)]
 
 
-def _notes(case: Case, board: Board, arch: Architecture, system: System, python: Choice) -> list[Objection]:
+def _notes(arch: Architecture, system: System, python: Choice) -> list[Objection]:
     notes = []
     if (series := versions.series(python.version)) != system.python:
         notes.append(f"{system.title} has Python {system.python}; this wheel needs Python {series} there")
-    if not arch.conda and not _on_debian(case.host):
-        notes.append(
-            f"the tools for {board.name} are Debian's packages, so this machine needs apt-get, Debian's "
-            "keyring and TENSORSMITH_DEBIAN_MIRROR. Without them, use `tensorsmith export dockerfile`"
-        )
     if arch.packages_need:
         notes.append(
             f"no Python for {arch.processor} is at hand, so the wheel is run on an emulated "

@@ -1,4 +1,4 @@
-"""Debian's source tarballs and binary packages. apt runs only for what the cache lacks."""
+"""Debian's source tarballs and binary packages. apt looks up only those that the catalog does not pin."""
 
 import os
 import re
@@ -10,8 +10,8 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from tensorsmith.catalog import distro
-from tensorsmith.catalog.distro import SourcePackage
-from tensorsmith.sources import shell, store
+from tensorsmith.catalog.distro import ArchiveFile, SourcePackage
+from tensorsmith.sources import debian, shell, store
 from tensorsmith.sources.apt_state import KIND, Apt, AptError, Index
 from tensorsmith.system import archive, files
 from tensorsmith.system.context import Context
@@ -48,14 +48,17 @@ def source_tarball(ctx: Context, source: SourcePackage, name: str = "") -> Path:
         raise errors[0]
 
     what = f"Debian's source of {source.package} {source.version}".rstrip()
-    file = store.stored(ctx, sha256, what, obtain, sha256)
+    pinned = distro.source_file(sha256)
+    path = debian.fetch(ctx, pinned) if pinned else store.stored(ctx, sha256, what, obtain, sha256).path
     facts = {"package": source.package, "version": source.version, "sha256": sha256}
     store.record(ctx, name or source.package, origin="distro", **facts)
-    return file.path
+    return path
 
 
 def shell_source(source: SourcePackage) -> str:
     """The bash command that prints the path of the same tarball; see `shell.with_functions`."""
+    if pinned := distro.source_file(source.sha256):
+        return debian.shell_fetch(pinned)
     return f"ts_debian_source {sh(source.package, source.sha256, *source.suites)}"
 
 
@@ -110,12 +113,23 @@ class Packages:
     dependencies: bool = False
     skip: tuple[str, ...] = ()
     sha256: Mapping[str, str] = field(default_factory=dict)
+    machine: str = ""  # what "this machine" is, as `uname -m` spells it, where a plan names another
+
+    @property
+    def key(self) -> str:
+        """The name of this set in data/debian_packages.toml."""
+        words = [self.suite, str(self.index().architecture), *self.names]
+        return " ".join([*words, "with dependencies"] if self.dependencies else words)
 
     def fetch(self, ctx: Context) -> list[Deb]:
         """Return the packages, and record each as an input. The versions first chosen are kept."""
-        index = self._index()
-        question = ("apt", asdict(self), index.architecture)
+        index = self.index()
+        request = {name: value for name, value in asdict(self).items() if name != "machine"}
+        question = ("apt", request, index.architecture)
         known = store.recall(ctx, *question)
+        # Offline, a cache that apt filled holds the versions that apt chose.
+        if (pinned := self._pinned()) and not (ctx.offline and known and self._is_cached(ctx, known)):
+            return store.gather(pinned, lambda name: self._pinned_deb(ctx, index, name, *pinned[name]))
         if known is None and ctx.offline:
             raise store.OfflineError([self._title(index)])
         if known is not None:
@@ -144,27 +158,57 @@ class Packages:
 
     def shell(self, destination: Text) -> list[str]:
         """Bash that does what `unpack` does."""
+        if pinned := self._pinned():
+            pairs = (f" \\\n  {sh(file.sha256, file.path, file.date)}" for _, file in pinned.values())
+            return shell.with_functions([f"ts_unpack_pinned_debs {sh(destination)}{''.join(pairs)}"])
         state = sh(self.suite, self.architecture or "", " ".join(self.components))
         mode = "install" if self.dependencies else "download"
         names = [f"{name}@{self.sha256[name]}" if name in self.sha256 else name for name in self.names]
         command = f"ts_unpack_debs {sh(destination)} {state} {mode} {sh(' '.join(self.skip), *names)}"
         return shell.with_functions([command])
 
-    def _index(self) -> Index:
-        architecture = self.architecture or distro.architecture(os.uname().machine)
+    def index(self) -> Index:
+        """The list of packages in which apt looks the set up."""
+        machine = self.machine or os.uname().machine
+        architecture = self.architecture or distro.architecture(machine)
         if architecture is None:
-            raise TensorsmithError(
-                f"Debian has no packages for {os.uname().machine}.", "Use --sources upstream."
-            )
+            raise TensorsmithError(f"Debian has no packages for {machine}.", "Use --sources upstream.")
         pinned = not self.dependencies and all(name.partition("=")[0] in self.sha256 for name in self.names)
         return Index(self.suite, architecture, self.components, pinned)
+
+    def _pinned(self) -> dict[str, tuple[str, ArchiveFile]]:
+        """The catalog's files for this set, unless the set's own hashes ask for others."""
+        if not (self.architecture or distro.architecture(self.machine or os.uname().machine)):
+            return {}
+        found = distro.binary_files(self.key)
+        agree = all(self.sha256.get(name, file.sha256) == file.sha256 for name, (_, file) in found.items())
+        return found if agree else {}
+
+    def _is_cached(self, ctx: Context, listed: list[list[str]]) -> bool:
+        return all(ctx.cache.is_complete(store.DOWNLOADS, sha256) for _, _, sha256 in listed)
+
+    def _pinned_deb(self, ctx: Context, index: Index, name: str, version: str, file: ArchiveFile) -> Deb:
+        _, held_version, sha256 = self._held(ctx, index, name, version, file.sha256)
+        if sha256 != file.sha256:  # The lock file's version is in the same folder. File names have no epoch.
+            old, new = (f"_{each.rpartition(':')[2]}_" for each in (version, held_version))
+            file = ArchiveFile(file.path.replace(old, new), sha256)
+        return self._recorded(ctx, index, Deb(name, held_version, sha256, debian.fetch(ctx, file)))
+
+    def _recorded(self, ctx: Context, index: Index, deb: Deb) -> Deb:
+        facts = {"package": deb.name, "version": deb.version, "sha256": deb.sha256}
+        store.record(ctx, self._key(index, deb.name), origin="distro", kind="binary", **facts)
+        return deb
 
     def _title(self, index: Index) -> str:
         return f"Debian {self.suite}'s {', '.join(self.names)} for {index.architecture}"
 
-    def _list(self, apt: Apt) -> list[list[str]]:
+    def listing(self, apt: Apt) -> str:
+        """What `apt-get --print-uris` says of the set."""
         command = ["install", "--yes", "--no-install-recommends"] if self.dependencies else ["download"]
-        listed = parse_uris(apt.run("apt-get", [*command, "--print-uris", "--", *self.names]))
+        return apt.run("apt-get", [*command, "--print-uris", "--", *self.names])
+
+    def _list(self, apt: Apt) -> list[list[str]]:
+        listed = parse_uris(self.listing(apt))
         if not listed:
             raise AptError(f"apt lists no file for {self._title(apt.index)}.", "Check the package names.")
         return [row for row in listed if row[0] not in self.skip]
@@ -210,6 +254,4 @@ class Packages:
         file = store.stored(
             ctx, sha256, f"Debian's {name} {version} for {index.architecture}", obtain, sha256
         )
-        facts = {"package": name, "version": version, "sha256": sha256}
-        store.record(ctx, self._key(index, name), origin="distro", kind="binary", **facts)
-        return Deb(name, version, sha256, file.path)
+        return self._recorded(ctx, index, Deb(name, version, sha256, file.path))

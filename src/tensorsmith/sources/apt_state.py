@@ -8,16 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from tensorsmith.catalog import distro
-from tensorsmith.sources import store
-from tensorsmith.system import files, process
+from tensorsmith.sources import debian, store
+from tensorsmith.sources.debian import MIRROR_VARIABLE
+from tensorsmith.system import files
 from tensorsmith.system.context import Context, without_credentials
 from tensorsmith.system.download import UnreachableError
-from tensorsmith.system.errors import CommandError, TensorsmithError, UsageError, from_os_error
+from tensorsmith.system.errors import CommandError, TensorsmithError, from_os_error
 from tensorsmith.system.locks import locked
 
 KIND = "apt"
-MIRROR_VARIABLE = "TENSORSMITH_DEBIAN_MIRROR"
 
 # Read after the machine's own settings: its proxies and logins stay, its hooks and pins do not.
 _SETTINGS = """\
@@ -48,31 +47,15 @@ def mirror() -> str:
     """The Debian mirror: TENSORSMITH_DEBIAN_MIRROR, else the one in the machine's apt sources."""
     if not shutil.which("apt-get"):
         raise UnreachableError(
-            "Debian's packages are fetched with apt-get, which this machine lacks.",
+            "Debian packages that the catalog does not pin are fetched with apt-get, which this machine lacks.",
             "Use --sources upstream, or bring the files with `tensorsmith cache bundle` and `cache import`.",
         )
-    if chosen := os.environ.get(MIRROR_VARIABLE):
-        if not re.fullmatch(r"[a-z+]+:\S+", chosen):
-            raise UsageError(f"{MIRROR_VARIABLE} is not a URL.", "Write it as in apt's sources.list.")
-        return chosen
-    # The first asks the fetched Release files who made them; the second works before any `apt-get update`.
-    for selection in (["Origin: Debian", "Label: Debian"], ["--no-release-info"]):
-        argv = ["apt-get", "indextargets", "--format", "$(REPO_URI) $(RELEASE) $(COMPONENT)", *selection]
-        env = process.clean_env(_environment())
-        if found := pick_mirror(process.run(argv, env=env, check=False, split=True).output):
-            return found
+    if found := debian.users_mirror() or debian.machines_mirror():
+        return found
     raise UnreachableError(
         "This machine's apt sources name no Debian mirror.",
         f"Set {MIRROR_VARIABLE} to one, or use --sources upstream.",
     )
-
-
-def pick_mirror(targets: str) -> str | None:
-    """Choose among lines of `URI SUITE COMPONENT`. Vendors reuse Debian's suites, but not its -updates."""
-    rows = [row for line in targets.splitlines() if len(row := line.split()) == 3 and row[2] == "main"]
-    with_updates = {uri for uri, suite, _ in rows if suite.endswith("-updates")}
-    uris = [uri for uri, suite, _ in rows if suite in distro.suites()]
-    return min(uris, key=lambda uri: (uri not in with_updates, not uri.endswith("/debian/")), default=None)
 
 
 @dataclass(frozen=True)

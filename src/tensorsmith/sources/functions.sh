@@ -130,6 +130,7 @@ ts_declare() (
 ts_debian_mirror() (
   {
     echo "${TENSORSMITH_DEBIAN_MIRROR:-}"
+    command -v apt-get > /dev/null || exit 0
     apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian'
     apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE)' |
       awk '$2 ~ /^(buster|bullseye|bookworm|trixie|forky|duke|sid|(old|un)*stable|testing)(-updates)?$/ {
@@ -137,6 +138,61 @@ ts_debian_mirror() (
   } | awk 'NF && !found++; END { exit !found }' && exit
   echo "No Debian mirror is known; set TENSORSMITH_DEBIAN_MIRROR." >&2
   exit 1
+)
+
+# ts_debian_file SHA256 PATH SHA1 DATE: a file of Debian's archive, from the first place that has it.
+ts_debian_file() (
+  for file in "$TS_CACHE/downloads/$1"/*; do ts_has_sha256 "$file" "$1" && echo "$file" && exit; done
+  set -f
+  file=$TS_CACHE/downloads/$1/${2##*/}
+  mkdir -p "${file%/*}" || exit
+  tried=
+  for mirror in "${TENSORSMITH_DEBIAN_MIRROR:-}" "$(TENSORSMITH_DEBIAN_MIRROR='' ts_debian_mirror 2> /dev/null)"; do
+    [ -n "$mirror" ] || continue
+    [[ $mirror != /* ]] || mirror=file://${mirror// /%20}
+    tried+=" ${mirror##*@}"
+    if [[ -x /usr/lib/apt/apt-helper && $mirror != file:* && $mirror != *@* ]]; then
+      rm -f "$file"
+      /usr/lib/apt/apt-helper -qq download-file "${mirror%/}/$2" "$file" "SHA256:$1" >&2 && echo "$file" && exit
+    else
+      TENSORSMITH_MIRROR=direct ts_download "${mirror%/}/$2" "$1" && exit
+    fi
+  done
+  for url in ${TS_DEBIAN_ARCHIVES:-}; do
+    [[ (-n $3 || $url != *'{sha1}'*) && (-n $4 || $url != *'{date}'*) ]] || continue
+    url=${url//'{path}'/$2} && url=${url//'{name}'/${2##*/}} && url=${url//'{sha1}'/$3} && url=${url//'{date}'/$4}
+    tried+=" $url"
+    ts_download "$url" "$1" && exit
+  done
+  echo "Cannot download ${2##*/}. Tried:$tried. Set TENSORSMITH_DEBIAN_MIRROR, or put it at $file." >&2
+  exit 1
+)
+
+# ts_unpack_pinned_debs FOLDER [SHA256 PATH DATE]...: fetch Debian packages and unpack them, without dpkg.
+ts_unpack_pinned_debs() (
+  folder=$1
+  mkdir -p "$folder" "$TS_WORK" || exit
+  while shift && [ $# -gt 0 ]; do
+    file=$(ts_debian_file "$1" "$2" "" "$3") && shift 2 || exit
+    python3 -c 'import sys
+deb = open(sys.argv[1], "rb")
+size = len("!<arch>\n")
+while True:
+    deb.seek(size + size % 2, 1)
+    header = deb.read(60)
+    size = int(header[48:58])
+    if header.startswith(b"data.tar"): break
+sys.stdout.buffer.write(deb.read(size))' "$file" > "$TS_WORK/deb-data" || exit
+    (cd "$folder" && tar -x --no-same-owner --keep-directory-symlink --force-local -f "$TS_WORK/deb-data") || exit
+  done
+  rm -f "$TS_WORK/deb-data" && ts_relative_links "$folder"
+)
+
+# ts_relative_links FOLDER: make absolute links relative, or they would lead to this machine's own files.
+ts_relative_links() (
+  while IFS= read -r -d '' link; do
+    ln -sfn "$(realpath -ms --relative-to="$(dirname "$link")" "$1$(readlink "$link")")" "$link" || exit
+  done < <(find "$1" -type l -lname '/*' -print0)
 )
 
 # ts_apt SUITE ARCHITECTURE COMPONENTS PINNED PROGRAM ARGUMENT...: run apt on private lists, without root.
@@ -198,8 +254,5 @@ ts_unpack_debs() (
     ts_has_sha256 "$file" "$sha256" || { echo "$file does not have the sha256 $sha256" >&2 && exit 1; }
     dpkg-deb --extract "$file" "$1" || exit
   done < <(grep "^'" <<< "$listing")
-  # Absolute links would lead to this machine's own files.
-  while IFS= read -r -d '' link; do
-    ln -sfn "$(realpath -ms --relative-to="$(dirname "$link")" "$1$(readlink "$link")")" "$link" || exit
-  done < <(find "$1" -type l -lname '/*' -print0)
+  ts_relative_links "$1"
 )

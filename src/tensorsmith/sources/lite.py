@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tensorsmith.catalog import distro, load
 from tensorsmith.resolve.choices import Choices
-from tensorsmith.sources import apt, facts, fallback, git, pins, prebuilt_ruy, shell, store
+from tensorsmith.sources import apt, facts, git, origin, pins, prebuilt_ruy, shell, store
 from tensorsmith.sources.remake import remaking, unpack
 from tensorsmith.system import files
 from tensorsmith.system.actions import Action, Bind, frozen_action, resource
@@ -32,7 +32,7 @@ _Folders = dict[str, bool]  # each dependency's name, and whether CMake takes it
 def dependency_actions(choices: Choices) -> tuple[Action, ...]:
     """The actions that bind DEPS, fill DEPS/<CMake's name> and SETTINGS, and bind ORIGIN to their origin."""
     return Bind(DEPS, WORK / "deps"), LiteDependencies(
-        choices.request.sources, choices.target.arch, choices.version
+        origin.planned(choices), choices.target.arch, choices.version
     )
 
 
@@ -40,7 +40,7 @@ def dependency_actions(choices: Choices) -> tuple[Action, ...]:
 class LiteDependencies(Action):
     """What the tree pins; or, from Debian's archive, a set that is known to serve it."""
 
-    sources: str
+    sources: str  # "upstream" or "distro"
     machine: str
     # For a git ref or the user's tree this starts as a guess. The tree's own version is what counts.
     likely_version: str = field(default="", compare=False)
@@ -57,19 +57,16 @@ class LiteDependencies(Action):
     def run(self, ctx: Context) -> None:
         version = facts.version(ctx.path(SOURCE)) or self.likely_version
         debian, ruy = distro.lite_dependencies(version), prebuilt_ruy.for_machine(self.machine)
-        sources = fallback.held_to(ctx, _WITNESS, self.sources)
-        if sources == "auto" and ctx.text(ORIGIN) == "distro":  # Upstream was out of reach a moment ago.
-            sources = "distro"
+        sources = origin.held_to(ctx, _WITNESS, self.sources)
         with remaking(ctx, ctx.path(DEPS)) as staged:
-            origin, folders = fallback.choose(
-                ctx,
-                sources,
-                self._title(version),
-                lambda: self._from_upstream(ctx, staged),
-                (lambda: _from_debian(ctx, staged, debian, ruy)) if debian and ruy else None,
-            )
+            if sources != "distro":
+                folders = self._from_upstream(ctx, staged)
+            elif debian and ruy:
+                folders = _from_debian(ctx, staged, debian, ruy)
+            else:
+                raise origin.not_in_distro(self._title(version))
             files.write_file(staged / "sources.cmake", _settings(folders))
-        ctx.bind(ORIGIN, origin)
+        ctx.bind(ORIGIN, sources)
 
     def _title(self, version: str) -> str:
         return f"the dependencies of TensorFlow Lite {version} for {self.machine}"
@@ -83,7 +80,6 @@ class LiteDependencies(Action):
         groups = [(tree, table["pin_files"])]
         groups += [(deps / name, [table["nested_pin_files"]]) for name in table["nested"]]
         folders: _Folders = {}
-        before = dict(ctx.records.get("inputs", {}))
 
         def fetch(pin: pins.Pin) -> None:
             if pin.name not in folders and pin.name not in self._unused():
@@ -92,13 +88,8 @@ class LiteDependencies(Action):
                 with store.on_trial(ctx, file):
                     unpack(file, deps / pin.name)
 
-        try:  # Lazily: a dependency's own pins can be read only once it is there.
-            store.gather((pin for top, patterns in groups for pin in _read_pins(top, patterns)), fetch)
-        except TensorsmithError:  # A fall-back starts from nothing; the two sets do not mix.
-            ctx.records["inputs"] = before
-            for name in folders:
-                files.remove(deps / name)
-            raise
+        # Lazily: a dependency's own pins can be read only once it is there.
+        store.gather((pin for top, patterns in groups for pin in _read_pins(top, patterns)), fetch)
         if not folders:
             raise TensorsmithError(
                 "This tree's CMake files pin no dependencies, so TensorFlow Lite cannot be built with CMake.",
@@ -107,17 +98,17 @@ class LiteDependencies(Action):
         return folders
 
     def shell(self) -> list[str]:
-        version, start = self.likely_version, 'ts_start_dependencies "$settings"'
+        version = self.likely_version
         debian, ruy = distro.lite_dependencies(version), prebuilt_ruy.for_machine(self.machine)
-        from_debian = "\n".join([start, *_debian_shell(debian, ruy)]) if debian and ruy else None
-        steps = [start, *self._upstream_shell()]
-        if self.sources == "auto" and from_debian:
-            upstream = '{ [ "$TS_ORIGIN" = upstream ] &&\n  ' + " &&\n  ".join(steps) + "; }"
+        if self.sources != "distro":
+            steps = self._upstream_shell()
+        elif debian and ruy:
+            steps = _debian_shell(debian, ruy)
         else:
-            upstream = "\n".join(steps)
-        choice = fallback.shell_choice(self.sources, self._title(version), upstream, from_debian)
+            return [origin.shell_refusal(self._title(version))]
+        script = "\n".join(['ts_start_dependencies "$settings"', *steps, f"TS_ORIGIN={self.sources}"])
         reader = shell.python_function("ts_pins", resource("tensorsmith.sources", "pins.py"))
-        commands = shell.with_functions([f"settings=$(cat << 'END'\n{_FIRST_SETTINGS}\nEND\n)", choice])
+        commands = shell.with_functions([f"settings=$(cat << 'END'\n{_FIRST_SETTINGS}\nEND\n)", script])
         return commands if self.sources == "distro" else [reader, *commands]
 
     def _upstream_shell(self) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from tensorsmith.catalog import distro, load, versions
 from tensorsmith.catalog.distro import SourcePackage
 from tensorsmith.resolve.choices import Choices
-from tensorsmith.sources import apt, facts, fallback, git, local, shell, store
+from tensorsmith.sources import apt, debian, facts, git, local, origin, shell, store
 from tensorsmith.sources.actions import Patch, users_file_hash
 from tensorsmith.sources.remake import remaking, unpack
 from tensorsmith.system import archive
@@ -32,8 +32,11 @@ def tree_actions(choices: Choices) -> tuple[Action, ...]:
     else:
         url = upstream["archive"].replace("{tag}", versions.tag(choices.version))
         sha256 = upstream["sha256"].get(choices.version)
-        tree = ReleaseTree(choices.version, request.sources, url, sha256, distro.tree(choices.version))
-    return Bind(SOURCE, WORK / "tensorflow"), tree, *(Patch(patch) for patch in request.patches)
+        tree = ReleaseTree(
+            choices.version, origin.planned(choices), url, sha256, distro.tree(choices.version)
+        )
+    patches = (Patch(patch) for patch in request.patches)
+    return debian.bind_archives(request.sources), Bind(SOURCE, WORK / "tensorflow"), tree, *patches
 
 
 @frozen_action
@@ -66,7 +69,7 @@ class ReleaseTree(_Tree):
     """A release: upstream's archive at `url`, or Debian's source package."""
 
     version: str
-    sources: str
+    sources: str  # "upstream" or "distro"
     url: str
     sha256: str | None
     debian: SourcePackage | None
@@ -76,28 +79,30 @@ class ReleaseTree(_Tree):
         return f"TensorFlow {self.version}"
 
     def describe(self) -> str:
-        where = {"distro": "Debian's archive", "upstream": "upstream"}
-        either = "upstream, else from Debian's archive" if self.debian else "upstream"
-        return f"Fetch {self._title} from {where.get(self.sources, either)}"
+        where = "Debian's archive" if self.sources == "distro" else "upstream"
+        return f"Fetch {self._title} from {where}"
 
     def _fill(self, ctx: Context, folder: Path) -> str:
-        debian = self.debian
-        origin, file = fallback.choose(
-            ctx,
-            fallback.held_to(ctx, INPUT, self.sources),
-            self._title,
-            lambda: store.fetch(ctx, self.url, self.sha256, name=INPUT, version=self.version).path,
-            (lambda: apt.source_tarball(ctx, debian, INPUT)) if debian else None,
-        )
+        sources = origin.held_to(ctx, INPUT, self.sources)
+        if sources != "distro":
+            file = store.fetch(ctx, self.url, self.sha256, name=INPUT, version=self.version).path
+        elif self.debian:
+            file = apt.source_tarball(ctx, self.debian, INPUT)
+        else:
+            raise origin.not_in_distro(self._title)
         with store.on_trial(ctx, file):
             _unpack_tree(ctx, file, folder, self._title)
-        return origin
+        return sources
 
     def shell(self) -> list[str]:
-        upstream = f"archive=$(ts_download {sh(without_credentials(self.url), self.sha256 or '')})"
-        debian = f"archive=$({apt.shell_source(self.debian)})" if self.debian else None
-        choice = fallback.shell_choice(self.sources, self._title, upstream, debian)
-        return shell.with_functions([choice, f'ts_unpack "$archive" {sh(SOURCE)}'])
+        if self.sources != "distro":
+            fetch = f"ts_download {sh(without_credentials(self.url), self.sha256 or '')}"
+        elif self.debian:
+            fetch = apt.shell_source(self.debian)
+        else:
+            return [origin.shell_refusal(self._title)]
+        unpacking = f'ts_unpack "$archive" {sh(SOURCE)}'
+        return shell.with_functions([f"archive=$({fetch})", unpacking, f"TS_ORIGIN={self.sources}"])
 
 
 @frozen_action

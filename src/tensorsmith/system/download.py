@@ -19,9 +19,14 @@ MAX_BYTES = 16 << 30
 TIMEOUT = 30.0
 BACKOFF = (0.5, 2.0, 6.0)
 """Seconds before each further try. A try that brought new bytes does not count."""
+LONGEST_WAIT = 300.0
+"""The longest Retry-After, in seconds, that is waited for."""
+SLOWEST = 20_000
+"""Bytes a second, over TIMEOUT, below which a place gives way to the next."""
 
 _CHUNK = 1 << 18
 _TRANSIENT = frozenset({408, 425, 429, 500, 502, 503, 504})
+_NOT_BEFORE: dict[str, float] = {}  # the time until which each server has asked to be left alone
 
 
 class UnreachableError(TensorsmithError):
@@ -32,12 +37,19 @@ class ChecksumError(TensorsmithError):
     """A file arrived whole, but is not the one that was pinned."""
 
 
-class _TransferError(Exception):
+class TransferError(Exception):
     """One try failed. `retries` is how many more this kind of failure deserves."""
 
     def __init__(self, reason: object, retries: int) -> None:
         super().__init__(str(reason))
         self.retries = retries
+
+
+class SlowError(TransferError):
+    """A place is too slow to wait for while there are others."""
+
+    def __init__(self, reason: str = "too slow") -> None:
+        super().__init__(reason, 0)
 
 
 def mirrored(url: str, mirror: str | None) -> list[str]:
@@ -75,13 +87,13 @@ def download(
     failures: list[str] = []
     mismatch: ChecksumError | None = None
     for address in mirrored(url, mirror):
-        transfer = _Transfer(address, Path(f"{destination}.part"), sha256, progress)
+        transfer = Transfer(address, Path(f"{destination}.part"), sha256, progress)
         try:
             digest = transfer.checked()
             transfer.part.replace(destination)
             transfer.discard()
             return digest
-        except _TransferError as error:
+        except TransferError as error:
             failures.append(without_credentials(f"{address}: {error}"))
         except ChecksumError as error:
             mismatch = error
@@ -94,14 +106,30 @@ def download(
     )
 
 
+def server_of(url: str) -> str:
+    """The host and port of an address."""
+    return without_credentials(url).partition("://")[2].partition("/")[0]
+
+
+def _seconds_to_wait(retry_after: str) -> float:
+    """Read a Retry-After header, which holds seconds or a date."""
+    from email.utils import mktime_tz, parsedate_tz
+
+    if retry_after.strip().isdecimal():
+        return float(retry_after)
+    date = parsedate_tz(retry_after)
+    return mktime_tz(date) - time.time() if date else 0.0
+
+
 @dataclass
-class _Transfer:
-    """One address, and the partial file it fills."""
+class Transfer:
+    """One address, and the partial file it fills. Unless `patient`, a slow server raises SlowError."""
 
     url: str
     part: Path
     sha256: str | None
     progress: Progress | None
+    patient: bool = True
 
     @property
     def _validator(self) -> Path:
@@ -133,7 +161,10 @@ class _Transfer:
         while True:
             try:
                 return self._once()
-            except _TransferError as error:
+            except TransferError as error:
+                cause = getattr(error.__cause__, "reason", error.__cause__)
+                if isinstance(cause, TimeoutError) and not self.patient:
+                    raise SlowError("timed out") from error
                 if self._size() > furthest and error.retries:
                     failed, furthest = 0, self._size()
                 if failed >= error.retries:
@@ -141,7 +172,15 @@ class _Transfer:
                 time.sleep(BACKOFF[failed])
                 failed += 1
 
+    def _wait_as_asked(self) -> None:
+        wait = _NOT_BEFORE.get(server_of(self.url), 0.0) - time.monotonic()
+        if wait > (LONGEST_WAIT if self.patient else TIMEOUT):
+            raise SlowError(f"the server asks for a wait of {wait:.0f} seconds")
+        if wait > 0:
+            time.sleep(wait)
+
     def _once(self) -> None:
+        self._wait_as_asked()
         validator = self._validator.read_text("latin-1") if self._validator.exists() else ""
         # Without a hash or a validator, nothing would show that two parts belong together.
         offset = self._size() if self.sha256 or validator else 0
@@ -150,7 +189,7 @@ class _Transfer:
                 offset = 0
             elif not response.headers.get("Content-Range", "").startswith(f"bytes {offset}-"):
                 self.discard()
-                raise _TransferError("the server sent the wrong range", len(BACKOFF))
+                raise TransferError("the server sent the wrong range", len(BACKOFF))
             length = response.headers.get("Content-Length", "")
             total = offset + int(length) if length.isdecimal() else None
             with self.part.open("ab" if offset else "wb") as file:
@@ -161,20 +200,25 @@ class _Transfer:
     def _receive(self, response: Any, write: Callable[[bytes], int], done: int, total: int | None) -> None:
         from http.client import HTTPException
 
+        checked_at, done_then = time.monotonic(), done
         while max(done, total or 0) <= MAX_BYTES:
             try:
                 chunk = response.read1(_CHUNK)
             except (OSError, HTTPException) as error:
-                raise _TransferError(f"the transfer broke off ({error})", len(BACKOFF)) from error
+                raise TransferError(f"the transfer broke off ({error})", len(BACKOFF)) from error
             if not chunk:
                 if total is not None and done < total:
-                    raise _TransferError(f"cut short at {done:,} of {total:,} bytes", len(BACKOFF))
+                    raise TransferError(f"cut short at {done:,} of {total:,} bytes", len(BACKOFF))
                 return
             done += write(chunk)
             if self.progress:
                 self.progress(done, total)
+            if not self.patient and (seconds := time.monotonic() - checked_at) > TIMEOUT:
+                if done - done_then < SLOWEST * seconds:
+                    raise SlowError
+                checked_at, done_then = time.monotonic(), done
         self.discard()
-        raise _TransferError(f"it is larger than the limit of {MAX_BYTES:,} bytes", 0)
+        raise TransferError(f"it is larger than the limit of {MAX_BYTES:,} bytes", 0)
 
     def _open(self, offset: int, validator: str) -> Any:
         from http.client import HTTPException
@@ -189,14 +233,16 @@ class _Transfer:
             if error.code == 416 and offset:
                 self.discard()
                 return self._open(0, "")
+            if error.code in _TRANSIENT and (asked := error.headers.get("Retry-After")):
+                _NOT_BEFORE[server_of(self.url)] = time.monotonic() + _seconds_to_wait(asked)
             retries = len(BACKOFF) if error.code in _TRANSIENT else 0
-            raise _TransferError(f"HTTP {error.code} {error.reason}", retries) from error
+            raise TransferError(f"HTTP {error.code} {error.reason}", retries) from error
         except URLError as error:  # No connection. One more try keeps a fall-back quick.
-            raise _TransferError(error.reason, 1) from error
+            raise TransferError(error.reason, 1) from error
         except ValueError as error:
-            raise _TransferError(f"not a usable address ({error})", 0) from error
+            raise TransferError(f"not a usable address ({error})", 0) from error
         except (OSError, HTTPException) as error:
-            raise _TransferError(error, len(BACKOFF)) from error
+            raise TransferError(error, len(BACKOFF)) from error
 
     def _request(self, offset: int, validator: str) -> Any:
         from urllib.request import Request

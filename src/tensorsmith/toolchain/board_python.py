@@ -37,16 +37,17 @@ def board_python(host: str, board: Board, series: str, system: System | None) ->
     """Python `series` from a Debian `system`, else from conda-forge, for use on the architecture `host`."""
     arch = boards.architecture(board.arch)
     cpu = (boards.board(arch.packages_need) if arch.packages_need else board).qemu_cpu
-    return _from_debian(system, arch, cpu) if system else _from_conda(host, series, arch, cpu)
+    return _from_debian(host, system, arch, cpu) if system else _from_conda(host, series, arch, cpu)
 
 
-def _from_debian(system: System, arch: Architecture, cpu: str) -> BoardPython:
+def _from_debian(host: str, system: System, arch: Architecture, cpu: str) -> BoardPython:
     tools, suite, python = table("boards")["tools"], str(system.suite), f"python{system.python}"
     runs = Packages(("python3-numpy", "libstdc++6"), suite, arch.debian, dependencies=True)
     # Alone, or the C library's headers would come along and hide the compiler's.
     develops = Packages((f"lib{python}-dev", *system.python_needs), suite, arch.debian)
     numpy = (Packages(("python3-numpy-dev",), tools["numpy_suite"], arch.debian),)
-    qemu, program = (Packages(("qemu-user",), tools["qemu_suite"]),), f"usr/bin/qemu-{arch.qemu}"
+    qemu = (Packages(("qemu-user",), tools["qemu_suite"], machine=host),)
+    program = f"usr/bin/qemu-{arch.qemu}"
     title = f"Debian {system.name}'s Python and NumPy for {arch.debian}"
     actions = (
         DebianTree(f"sysroot-{suite}-{arch.debian}", title, (runs, develops), _SYSROOT),

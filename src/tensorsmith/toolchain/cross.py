@@ -28,7 +28,7 @@ def compiler_actions(choices: Choices, board: BoardChoice) -> tuple[Action, ...]
     if choices.compiler.origin == "host":
         return (compiler_action(choices),)
     if board.compiler_from:
-        provide: Action = _debian_compiler(board.compiler_from, arch, choices.build_host.arch)
+        provide: Action = debian_compiler(board.compiler_from, arch, choices.build_host.arch)
         prefix = f"wrappers/{arch.triplet}"
     else:
         specs = (f"gxx_impl_{arch.conda} {choices.compiler.version}.*", conda_sysroot(arch))
@@ -37,7 +37,8 @@ def compiler_actions(choices: Choices, board: BoardChoice) -> tuple[Action, ...]
     return provide, Bind(CC, _COMPILER / f"{prefix}-gcc"), Bind(CXX, _COMPILER / f"{prefix}-g++")
 
 
-def _debian_compiler(system: System, arch: Architecture, host: str) -> DebianTree:
+def debian_compiler(system: System, arch: Architecture, host: str) -> DebianTree:
+    """The cross compiler of a Debian release, to run on the architecture `host`."""
     tools = table("boards")["tools"]
     programs = {name: (f"{arch.triplet}-{name}", "") for name in _BINUTILS}
     programs |= {
@@ -51,7 +52,7 @@ def _debian_compiler(system: System, arch: Architecture, host: str) -> DebianTre
     }
     skip = (*tools["compiler_skip"], *(f"{name}-{arch.debian}-cross" for name in tools["sanitizers"]))
     packages = Packages(
-        (f"g++-{system.gcc}-{arch.triplet}",), str(system.suite), dependencies=True, skip=skip
+        (f"g++-{system.gcc}-{arch.triplet}",), str(system.suite), dependencies=True, skip=skip, machine=host
     )
     title = f"Debian {system.name}'s GCC {system.gcc} for {arch.triplet}"
     return DebianTree(f"cross-gcc-{system.gcc}-{arch.debian}", title, (packages,), _COMPILER, scripts=scripts)

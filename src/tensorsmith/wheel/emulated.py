@@ -60,7 +60,7 @@ def installed(ctx: Context, wheel: file.Wheel, host: Host, board: Board) -> Iter
         )
     check_host(host)
     series = versions.newest(wheel.python_versions())
-    source = python_source(host, boards.architecture(board.arch), series)
+    source = python_source(boards.architecture(board.arch), series)
     python = board_python(host.arch, board, series, source)
     if reason := _cannot_run(host, board, python):
         raise UsageError(f"The wheel cannot be run here: {reason}.", "Verify it on the board.")
