@@ -10,8 +10,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
 
-from ahocorasick_rs import BytesAhoCorasick
-
+from tensorsmith.diagnose.search import Needles
 from tensorsmith.system.errors import UsageError
 
 BLOCK = 1 << 20
@@ -24,7 +23,7 @@ _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
 _ARCHIVES = {b"PK\x03\x04": "a zip archive", b"\x28\xb5\x2f\xfd": "compressed with zstd"}
 _ESCAPE = re.compile(rb"\x1b(?:\[[0-9;?]{0,40}[ -/]?[@-~]|\][^\x07\x1b\n]{0,500}(?:\x07|\x1b\\)?|\([A-B0-2])")
 _PASTED_ESCAPE = re.compile(rb"\[[0-9;]{0,20}m|\[K")  # the escape character itself was lost or spelled out
-_RESETS = BytesAhoCorasick([b"[0m", b"[m[K", b"[m^[", b"[m\\", "[m\u241b".encode(), "[m\ufffd".encode()])
+_RESETS = Needles([b"[0m", b"[m[K", b"[m^[", b"[m\\", "[m\u241b".encode(), "[m\ufffd".encode()])
 _SPELLED_ESCAPES = (b"^[[", b"\\x1b[", b"\\033[", b"\\u001b[", "\u241b[".encode(), "\ufffd[".encode())
 # A log in a legacy encoding is known by the words that its error messages are full of.
 _JAPANESE, _CHINESE = ("ません", "エラー", "しました"), ("错误", "没有", "无法", "不是", "不足")
@@ -139,7 +138,7 @@ def _plain(data: bytes, old_mac: bool) -> bytes:
         data = _from_legacy(data)
     if b"\x1b" in data:
         data = _ESCAPE.sub(b"", data)
-    elif _RESETS.find_matches_as_indexes(data):
+    elif _RESETS.find(data):
         for spelled in _SPELLED_ESCAPES:
             data = data.replace(spelled, b"[")
         data = _PASTED_ESCAPE.sub(b"", data)

@@ -13,11 +13,10 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import accumulate
 
-from ahocorasick_rs import BytesAhoCorasick, Implementation
-
 from tensorsmith.diagnose.excerpt import Excerpt, View
 from tensorsmith.diagnose.patterns import Pattern, squeeze, squeezed_length
 from tensorsmith.diagnose.rules import Rule, phrase
+from tensorsmith.diagnose.search import Needles
 from tensorsmith.system.findings import Line
 
 _CELL = 1024  # a clue is placed to within this many bytes
@@ -98,13 +97,13 @@ class _Index:
                 owners.setdefault(clue, []).append((rule, pattern))
         self.owners = list(owners.values())
         self._longest = max(map(len, owners), default=0)
-        self._automaton = BytesAhoCorasick(list(owners), implementation=Implementation.DFA)
+        self._clues = Needles(owners)
 
     def search(self, squeezed: bytes) -> Iterator[tuple[int, int]]:
         """Each clue found, as its place in `owners` and its offset."""
         for base in range(0, len(squeezed), _PIECE):
             piece = squeezed[base : base + _PIECE + self._longest]
-            for clue, at, _ in self._automaton.find_matches_as_indexes(piece, overlapping=True):
+            for clue, at, _ in self._clues.find(piece):
                 if at < _PIECE:
                     yield clue, base + at
 

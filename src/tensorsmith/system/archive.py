@@ -154,7 +154,15 @@ def _decompressed(stream: "io.BufferedReader[Any]") -> IO[bytes]:
     head = stream.peek(512)
     for magic, module in _COMPRESSIONS.items():
         if head.startswith(magic) and head[257:262] != b"ustar":
-            return io.BufferedReader(import_module(module).open(stream, "rb"), CHUNK)
+            try:
+                return io.BufferedReader(import_module(module).open(stream, "rb"), CHUNK)
+            except ModuleNotFoundError:  # backports.zstd has no wheel for 32-bit Arm
+                raise TensorsmithError(
+                    f"Unpacking {getattr(stream, 'name', 'this package')} needs the module {module}, which "
+                    f"{sys.executable} lacks.",
+                    "Install it, run tensorsmith with another Python (3.14 has zstd built in), "
+                    "or give the archive in another format.",
+                ) from None
     return stream
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -166,4 +167,8 @@ def _unchecked(inside: Contents, host: Host) -> Iterator[str]:
     }
     yield from (f"{what}: none is known for the machine" for what, unknown in unstated.items() if unknown)
     if unread := [each for each in inside.essential if each.cpu_features is None]:
-        yield f"CPU instructions: those of {unread[0].name} ({unread[0].arch}) cannot be told here"
+        yield f"CPU instructions: those of {unread[0].name} ({unread[0].arch}) cannot be told here" + (
+            ", because iced-x86, which decodes them, is installed only on x86-64"
+            if unread[0].arch == "x86_64" and not find_spec("iced_x86")
+            else ""
+        )
