@@ -1,13 +1,16 @@
 """The source fixes. Those for CUDA are compiled against the real headers in test_fixes_real.py."""
 
+import ast
 import shutil
 import subprocess
 
 import pytest
+from packaging.requirements import Requirement
 
 from tensorsmith.catalog import fixes, load
 from tensorsmith.recipes import tensorflow
 from tensorsmith.recipes.tensorflow.changes import fix_actions
+from tensorsmith.recipes.tensorflow.settings import settle
 from tensorsmith.system import refs
 from tensorsmith.system.errors import TensorsmithError
 from tensorsmith.system.files import write_file
@@ -100,3 +103,26 @@ def test_grpcs_gettid_no_longer_meets_glibcs():
 def test_a_missing_header_is_supplied(id, source):
     assert not compiles(source, [])
     assert compiles(source, [fixes.get(id).options[0].removeprefix("--cxxopt=")])
+
+
+@pytest.mark.parametrize(
+    ("version", "needed"), [("1.11.0", False), ("1.12.0", True), ("1.13.1", True), ("1.14.0", False)]
+)
+def test_icu_gets_the_checksum_of_the_archive_that_is_served(version, needed):
+    assert (fixes.get("icu-checksum") in settle(choices(version)).fixes) == needed
+
+
+@pytest.mark.parametrize(
+    ("python", "wanted"),
+    [("3.8", ["h5py~=2.10.0", "grpcio~=1.32.0"]), ("3.9", ["h5py~=3.1.0", "grpcio~=1.34.0"])],
+)
+def test_2_4_requires_what_has_wheels_for_its_python(ctx, tmp_path, python, wanted):
+    assert fixes.get("python39-requirements") in settle(choices("2.4.0rc2")).fixes
+    setup = tmp_path / "tensorflow/tools/pip_package/setup.py"
+    write_file(setup, "[\n    'h5py ~= 2.10.0',\n    'grpcio ~= 1.32.0',\n]\n")
+    for _ in range(2):
+        apply(ctx, tmp_path, "python39-requirements")
+    listed = map(Requirement, ast.literal_eval(setup.read_text()))
+    assert [
+        f"{r.name}{r.specifier}" for r in listed if r.marker.evaluate({"python_version": python})
+    ] == wanted
