@@ -7,6 +7,7 @@ from tensorsmith.resolve import options
 from tensorsmith.resolve.resolver import Refusal
 from tensorsmith.resolve.tree import TreeFacts
 from tensorsmith.system.errors import UsageError
+from tensorsmith.toolchain import gcc_source
 from tests.support.planning import machine, plan, warned
 
 FUTURE = TreeFacts("2.24.0", "8.7.0", pythons=("3.12", "3.13", "3.14", "3.15"), cuda="13.2.0", cudnn="9.20.0")
@@ -161,3 +162,17 @@ def test_a_suggestion_quotes_text_and_keeps_secrets():
         plan("2.14", python="3.12", copt="-DX='a b'", remote_cache="https://me:secret@cache.invalid")
     assert "secret" not in refusal.value.fix
     assert """'--copt=-DX='"'"'a b'"'"''""" in refusal.value.fix
+
+
+@pytest.mark.parametrize("sources", ["auto", "distro"])
+def test_gcc_is_planned_from_source_only_where_the_build_knows_an_archive(sources):
+    host = machine(arch="ppc64le")  # which conda-forge's offers do not serve
+    for pin in ("9", "10", "11", "12", "12.4.0", "13", "14", "15"):
+        found = plan("2.14.1", host, "lite", compiler=f"gcc@{pin}", sources=sources)
+        if not warned(found, "GCC", "no source for it is known"):
+            assert gcc_source.candidates(found.compiler.version, sources)
+    assert warned(plan("1.13.1", compiler="gcc@4.8", sources=sources), "GCC 4.8", "no source for it is known")
+
+
+def test_1_12_shows_the_nccl_that_it_downloads():
+    assert plan("1.12.0", machine("6.1 6.1", cuda="9.0", cudnn="7.1.4")).nccl.version == "1.3"

@@ -37,4 +37,14 @@ class Offer(NamedTuple):
 @derived
 def offers(tool: str) -> list[Offer]:
     """List the offers of a tool, the preferred origin first."""
-    return [Offer(**row) for row in table("supply")["offer"] if row["tool"] == tool]
+    listed = [Offer(**row) for row in table("supply")["offer"] if row["tool"] == tool]
+    return [*listed, *_gcc_sources()] if tool == "gcc" else listed
+
+
+def _gcc_sources() -> list[Offer]:
+    """Offer exactly the releases of GCC whose source the build can fetch."""
+    upstream, debian = table("toolchains")["gcc_upstream"], table("toolchains")["gcc_debian"]
+    return [
+        Offer("gcc", "source", upstream["source"], list(upstream["sha256"]), registry=False),
+        Offer("gcc", "source", debian["source"], [release for release in debian if release != "source"]),
+    ]

@@ -104,11 +104,7 @@ def _own_compiler(case: Case, pin: str) -> Iterator[Candidate]:
 
 def _unlisted(case: Case, name: str, version: str) -> Candidate:
     newest = versions.newest(v for offer in offers(name) for v in offer.versions)
-    candidate = (
-        stock.offered(name, version, "source", asked=True)
-        if name == "gcc"
-        else stock.missing(name, version, "conda")
-    )
+    candidate = stock.missing(name, version, "source" if name == "gcc" else "conda")
     if versions.matches(version, f"<={versions.major(newest)}"):
         return candidate
     text = f"{label(candidate.choice)} is not installed, and the newest known is {newest}"
