@@ -101,7 +101,8 @@ def test_the_command_line_prints_the_plan_and_the_refusal(cli):
 @pytest.mark.parametrize("product", ["tensorflow", "lite"])
 def test_a_host_that_states_only_its_arch(arch, product):
     found = plan(None, Host(arch), product)
-    assert (found.version, found.cpu, found.cuda, found.python.origin) == ("2.22.0", arch, None, "conda")
+    version = "2.14.1" if product == "lite" else "2.22.0"
+    assert (found.version, found.cpu, found.cuda, found.python.origin) == (version, arch, None, "conda")
     assert "assumed" in dict(found.reasons)["jobs"]
 
 

@@ -64,6 +64,8 @@ def _export(args: argparse.Namespace, out: Output) -> int:
     layer = _warned(layer, *notes)
     show_warnings(layer.choices, Output(json=True))
     out.line(f"Wrote {path}: Lite {layer.version} for {layer.machine}, on Yocto {layer.release.name}")
+    if layer.choices.newer_releases:
+        out.line(layer.choices.newer_releases)
     out.line("Edge TPU is not included.")
     document = _document(layer, sources) | {"path": str(path), "files": sorted(files)}
     if args.bake:

@@ -49,7 +49,12 @@ def _words(name: str, text: str, *words: str) -> Option:
     return Option(name, "|".join(words), text, values.one_of(*words))
 
 
-VERSION = Option("version", "VERSION", "a release or series (default: the newest that fits)", values.release)
+VERSION = Option(
+    "version",
+    "VERSION",
+    "a release, a series or latest (default: the newest that fits; for Lite, that has been built)",
+    values.release,
+)
 
 GROUPS: dict[str, tuple[Option, ...]] = {
     "toolchain": (

@@ -14,12 +14,18 @@ _SOURCES = {"distro": "Debian's sources", "upstream": "upstream's sources"}
 _NOT_RUN = "this rests on upstream's and packagers' files; it has not been run"
 
 
-def sources_of(request: Request, engine: str, version: str) -> str:
+def _sources_of(request: Request, engine: str, version: str, arch: str, glibc: str | None) -> str:
     """Return where a release's sources come from: `distro` or `upstream`."""
     if request.sources != "auto":
         return request.sources
-    in_debian = distro.tree(version) and distro.lite_dependencies(version)
-    return "distro" if engine == "cmake" and in_debian else "upstream"
+    own_tree = request.source or request.ref
+    from_debian = engine == "cmake" and not own_tree and distro.builds_lite(version, arch, glibc)
+    return "distro" if from_debian else "upstream"
+
+
+def _planned_sources(case: Case, board: BoardChoice | None = None) -> str:
+    glibc = board.compiler_from.glibc if board and board.compiler_from else case.target.glibc
+    return _sources_of(case.request, case.engine, case.version, case.target.arch, glibc)
 
 
 def built_releases(request: Request) -> list[str]:
@@ -28,7 +34,8 @@ def built_releases(request: Request) -> list[str]:
     found = {
         build.version
         for build in proofs.builds(request.product, engine)
-        if build.extent == "full" and build.sources == sources_of(request, engine, build.version)
+        if build.extent == "full"
+        and build.sources == _sources_of(request, engine, build.version, build.arch, None)
     }
     return sorted(found, key=versions.key, reverse=True)
 
@@ -38,10 +45,16 @@ def outside_proven_range(case: Case, compiler: Choice) -> Iterator[Objection]:
 
     For an architecture that has no build of its own, the compilers of the others are the best evidence.
     """
-    full = [build for build in _same_sources(case) if build.extent == "full"]
-    builds = _same_route(case, full) or full
+    compiled = [build for build in _same_sources(case) if build.extent != "toolchain"]
+    own = _same_route(case, compiled)
+    builds = own if any(build.extent == "full" for build in own) else compiled
     span = _compiler_range(builds, compiler.name)
-    if not builds or (span and versions.matches(compiler.version, span)):
+    if not any(build.extent == "full" for build in builds):
+        return
+    if span and versions.matches(compiler.version, span):
+        if compiler.origin != "host" and not _extents(builds, compiler):
+            # Where one has to be provided anyway, a version on record is better than its neighbour.
+            yield Objection(Weight.FIXABLE, f"no build with {label(compiler)} is on record", warns=False)
         return
     ranges = {name: _compiler_range(builds, name) for name in ("gcc", "clang")}
     known = " and ".join(f"{title(name)} {versions.describe(spec)}" for name, spec in ranges.items() if spec)
@@ -63,17 +76,13 @@ def proof_of(case: Case, compiler: Choice, board: BoardChoice | None) -> tuple[P
 
     major = versions.major(compiler.version)
     name = f"{title(compiler.name)} {major}"
-    sources = _SOURCES[sources_of(request, case.engine, case.version)]
+    sources = _SOURCES[_planned_sources(case, board)]
     what = f"{sources} with {name}, {'cross-compiled for' if board else 'on'} {case.target.arch}"
-    builds = _same_route(case, _same_sources(case))
-    extents = {
-        build.extent
-        for build in builds
-        if (build.compiler, versions.major(build.compiler_version)) == (compiler.name, major)
-    }
+    builds = _same_route(case, _same_sources(case, board))
+    extents = _extents(builds, compiler)
     if "full" in extents:
         return "built", f"{what}, have given a verified wheel"
-    span = _compiler_range([build for build in builds if build.extent == "full"], compiler.name)
+    span = _compiler_range(builds, compiler.name)
     if "files" in extents and span and versions.matches(major, span):
         return (
             "built",
@@ -93,8 +102,8 @@ def _same_release(case: Case) -> list[Build]:
     return [b for b in proofs.builds(case.request.product, case.engine) if b.version == case.version]
 
 
-def _same_sources(case: Case) -> list[Build]:
-    sources = sources_of(case.request, case.engine, case.version)
+def _same_sources(case: Case, board: BoardChoice | None = None) -> list[Build]:
+    sources = _planned_sources(case, board)
     return [build for build in _same_release(case) if build.sources == sources]
 
 
@@ -103,9 +112,16 @@ def _same_route(case: Case, builds: Sequence[Build]) -> list[Build]:
     return [b for b in builds if (b.arch, b.cross) == (case.target.arch, bool(case.request.board))]
 
 
+def _extents(builds: Sequence[Build], compiler: Choice) -> set[str]:
+    """Return how much was compiled with a compiler's major version."""
+    wanted = compiler.name, versions.major(compiler.version)
+    return {b.extent for b in builds if (b.compiler, versions.major(b.compiler_version)) == wanted}
+
+
 def _compiler_range(builds: Sequence[Build], name: str) -> str:
-    """Return the range of one compiler's major versions in some builds; empty if it is in none."""
-    majors = sorted({versions.key(build.compiler_version)[0] for build in builds if build.compiler == name})
+    """Return the range of one compiler's major versions in the full builds; empty if it is in none."""
+    full = [build for build in builds if build.compiler == name and build.extent == "full"]
+    majors = sorted({versions.key(build.compiler_version)[0] for build in full})
     if len(majors) > 1:
         return f">={majors[0]},<={majors[-1]}"
     return str(majors[0]) if majors else ""

@@ -24,12 +24,12 @@ def default_releases(request: Request) -> list[str]:
     return built_releases(request) if left_open and request.product == "lite" else []
 
 
-def newer_releases(request: Request, version: str) -> str:
-    """Say that there are releases after the default one, and how to ask for them; empty if there are none."""
-    newest = known_versions(request.product)[0]
+def newer_releases(version: str, sources: str = "auto") -> str:
+    """Say that Lite has releases after the default one, and how to ask for them; empty if there are none."""
+    newest = known_versions("lite")[0]
     if versions.key(version) >= versions.key(newest):
         return ""
-    how = "`lite latest --sources upstream`" if request.sources == "distro" else "`lite latest`"
+    how = "`lite latest --sources upstream`" if sources == "distro" else "`lite latest`"
     return f"Newer releases exist, up to {newest}, but none has been built; {how} takes the newest."
 
 

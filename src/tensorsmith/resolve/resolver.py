@@ -60,7 +60,7 @@ def _best_release(request: Request, host: Host, target: Host, tree: TreeFacts | 
     for version in default_releases(request):
         with suppress(Clash):
             found = attempt(request, host, target, version, tree)
-            newer = newer_releases(request, version)
+            newer = newer_releases(version, request.sources)
             why = f"The newest release that has been built. {newer}".strip()
             return found._replace(choices=replace(found.choices, version_why=why, newer_releases=newer))
     return _first_fitting(request, host, target, tree)

@@ -7,6 +7,7 @@ import pytest
 
 from tensorsmith.catalog import boards, yocto
 from tensorsmith.catalog.load import table
+from tensorsmith.export.yocto.choose import choose
 from tensorsmith.recipes.lite import steps
 from tensorsmith.resolve.request import Request
 from tensorsmith.resolve.resolver import resolve
@@ -188,3 +189,10 @@ def test_the_users_files_are_never_replaced(export, tmp_path, name):
     (tmp_path / name).write_text("mine")
     assert export().code == 2
     assert [path.read_text() for path in tmp_path.rglob("*") if path.is_file()] == ["mine"]
+
+
+def test_a_layer_for_the_default_release_says_that_newer_ones_exist(export, tmp_path):
+    default = export()
+    assert default.json["version"] == "2.14.1" and "Newer releases exist" in default.text("README.md")
+    assert "Newer releases" not in export("2.14.1", out=tmp_path / "named").text("README.md")
+    assert choose(Request("lite", "latest", board="rpi4-64")).version == "2.22.0"

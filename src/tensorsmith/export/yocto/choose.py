@@ -10,7 +10,7 @@ from tensorsmith.catalog.yocto import Release
 from tensorsmith.recipes.lite.cmake import situation
 from tensorsmith.resolve.board import board_host
 from tensorsmith.resolve.choices import Choice, Choices
-from tensorsmith.resolve.release import known_versions, versions_to_try
+from tensorsmith.resolve.release import default_releases, known_versions, newer_releases, versions_to_try
 from tensorsmith.resolve.request import Request
 from tensorsmith.system.errors import NoPlanError, UsageError, did_you_mean
 
@@ -62,6 +62,7 @@ def choose(request: Request, release_name: str | None = None, *, camera: bool = 
         cpu=board.cpu,
         cpu_flags=board.flags,
         cpu_features=frozenset(board.features),
+        newer_releases="" if request.version or request.ref else newer_releases(version),
     )
     layer = Layer(choices, release, board, machine, camera)
     return replace(layer, choices=replace(choices, warnings=tuple(_warnings(layer))))
@@ -86,8 +87,10 @@ def _board(request: Request, camera: bool) -> tuple[Board, str]:
 
 def _version(request: Request) -> str:
     if request.version or request.ref:
-        return versions_to_try(request, None)[0][0]
-    return versions.newest(table("yocto")["pins"])
+        return versions_to_try(replace(request, sources="upstream"), None)[0][0]
+    pinned = table("yocto")["pins"]
+    built = [version for version in default_releases(replace(request, sources="auto")) if version in pinned]
+    return versions.newest(built or pinned)
 
 
 def _check_age(version: str, name: str, board: Board) -> None:

@@ -95,7 +95,9 @@ def _readme(layer: Layer, sources: Sources) -> str:
         board=layer.board.title,
         machine=layer.machine,
         image=IMAGE,
-        warnings="".join(f"> {warning}\n\n" for warning in layer.choices.warnings),
+        warnings="".join(
+            f"> {note}\n\n" for note in (layer.choices.newer_releases, *layer.choices.warnings) if note
+        ),
         by_hand="\n".join(_by_hand(layer)),
         boot=template(
             "qemu.md.in" if generic else "card.md.in", release, image=IMAGE, file=image_file(layer)
