@@ -110,12 +110,11 @@ def test_a_failure_names_the_step_the_cause_and_the_log(build, recipe):
     assert error["fix"] and error["log"] in ran.err and "Traceback" not in ran.err
 
 
-def test_with_no_release_named_an_unreachable_upstream_leads_to_debians(cli, recipe):
+def test_the_default_release_is_debians_and_latest_never_gives_way_to_it(cli, recipe):
     recipe.faults["source"] = UnreachableError("no route")
-    assert cli("build", "lite", "2.19", "--sources", "auto").code == 1
-    recipe.faults["source"] = UnreachableError("no route")
+    assert cli("build", "lite", "latest", "--sources", "auto").code == 1
     ran = cli("build", "lite", "--sources", "auto", "--json")
-    assert ran.json["plan"]["version"] == "2.14.1" and "Upstream is out of reach" in ran.err
+    assert ran.json["plan"]["version"] == "2.14.1" and "Newer releases exist" in ran.err
 
 
 def test_a_full_disk_is_an_error_not_a_traceback(build, recipe):
