@@ -5,7 +5,6 @@ It asks only the package registries and this machine's Debian mirror, unless TEN
 
 import argparse
 import os
-import resource
 import shutil
 import sys
 import tempfile
@@ -40,7 +39,6 @@ def run_case(case: Case, folder: Path, reference: Reference) -> runs.Passed | No
     """Run a case and print how it went. A failed case's folder is kept."""
     print(f"{case.name}: running", flush=True)
     folder.mkdir()
-    before = children_cpu()
     try:
         if case.extent == "full":
             passed = runs.full_build(case, folder, folder / "log.txt", reference)
@@ -52,15 +50,9 @@ def run_case(case: Case, folder: Path, reference: Reference) -> runs.Passed | No
     except TensorsmithError as error:
         print(f"{case.name}: FAILED. {error.message} {error.fix}", flush=True)
         return None
-    print(f"{case.name}: {passed.summary} ({children_cpu() - before:.0f} CPU seconds)", flush=True)
+    print(f"{case.name}: {passed.summary}", flush=True)
     shutil.rmtree(folder)
     return passed
-
-
-def children_cpu() -> float:
-    """The CPU seconds of every process waited for so far."""
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
 
 
 def main() -> int:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import resource
 import subprocess
 import sys
 import zipfile
@@ -45,9 +46,11 @@ def full_build(case: Case, folder: Path, log: Path, reference: Reference) -> Pas
     else:
         launcher, program = [], [sys.executable, "-m", "tensorsmith"]
     command = [*launcher, *program, "build", "lite", VERSION, *case.flags, "--json"]
+    before = _children_cpu()
     with open(log, "ab") as output:
         done = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, stderr=output)
         output.write(done.stdout)
+    seconds = _children_cpu() - before
     if done.returncode:
         raise CaseError(f"The build ended with status {done.returncode}.")
     result = json.loads(done.stdout)
@@ -68,7 +71,9 @@ def full_build(case: Case, folder: Path, log: Path, reference: Reference) -> Pas
     checks = sum(check["counts"]["passed"] for check in verified)
     arch = wheel.stem.partition("-linux_")[2]
     origin = json.loads(Path(result["lock"]).read_bytes())["inputs"]["xnnpack"]["origin"]
-    return Passed(result["plan"], origin, arch, f"{checks} checks passed; {agreed}")
+    return Passed(
+        result["plan"], origin, arch, f"built in {seconds:.0f} CPU seconds; {checks} checks passed; {agreed}"
+    )
 
 
 def sensitive_files(case: Case) -> Passed:
@@ -87,6 +92,12 @@ def sensitive_files(case: Case) -> Passed:
     runner.run(Step("sensitive-files", (*preparing, narrowed)))
     last_line = re.findall(r"fastbuild: (.*)", runner.results["sensitive-files"].log.read_text("utf-8"))[-1]
     return Passed(configured.plan.to_json(), ctx.text(refs.ORIGIN), plan.choices.target.arch, last_line)
+
+
+def _children_cpu() -> float:
+    """The CPU seconds of every process waited for so far."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def _python_of(work: Path) -> str:
