@@ -64,8 +64,10 @@ def differences(ours: Outputs, official: Outputs) -> Iterator[str]:
             yield f"{name} is missing, or has another shape or type"
             continue
         actual, allowed = actual.astype(float), _allowed(name, expected)
-        if not np.allclose(actual, expected, rtol=0, atol=allowed, equal_nan=True):
-            yield f"{name} is off by {np.abs(actual - expected).max():.3g}, where {allowed:.3g} is allowed"
+        wrong = ~np.isclose(actual, expected, rtol=0, atol=allowed, equal_nan=True)
+        if wrong.any():
+            error = np.abs(actual[wrong] - expected[wrong]).max()
+            yield f"{name} is off by {error:.3g}, where {allowed:.3g} is allowed"
 
 
 def _allowed(name: str, expected: np.ndarray) -> float:

@@ -1,4 +1,4 @@
-"""The real wheel, built from the command line and compared with PyPI's tflite-runtime 2.14.0."""
+"""The real wheel, from the default sources and the newest GCC, compared with PyPI's tflite-runtime 2.14.0."""
 
 import json
 import os
@@ -31,11 +31,14 @@ SQUARED_DIFFERENCE STRIDED_SLICE SUB SUM TANH TRANSPOSE TRANSPOSE_CONV
 
 @pytest.fixture(scope="module")
 def build(real_cache, tmp_path_factory):
-    environment = os.environ | {"TENSORSMITH_CACHE": str(real_cache.root)}
+    environment = {name: value for name, value in os.environ.items() if name != "TENSORSMITH_SOURCES"}
+    environment["TENSORSMITH_CACHE"] = str(real_cache.root)
+    # An empty mirror takes the place of the public archives, so only this machine's Debian mirror is asked.
+    environment["TENSORSMITH_MIRROR"] = str(tmp_path_factory.mktemp("mirror"))
 
     def run(*flags, succeeds=True, **env):
         command = [*TENSORSMITH, *BUILD, "--python", "3.11", "--json"]
-        command += ["--sources", "distro", "--out", tmp_path_factory.mktemp("dist"), *flags]
+        command += ["--compiler", "gcc@16", "--out", tmp_path_factory.mktemp("dist"), *flags]
         ran = subprocess.run(command, env=environment | env, capture_output=True, text=True)
         assert ran.returncode == (0 if succeeds else 1), ran.stdout + ran.stderr
         return json.loads(ran.stdout)
