@@ -44,9 +44,9 @@ PyMODINIT_FUNC PyInit_m() {
 def provide(ctx, real_cache):
     ctx.cache = real_cache
 
-    def run(board, system=None, os=None):
+    def run(board, system=None, glibc=None):
         host = probe()
-        host = replace(host, os=os or host.os)
+        host = replace(host, os="fedora 41", glibc=glibc or host.glibc)
         choices = plan("2.14.1", host, "lite", board=board, target_os=system, sources="upstream")
         series = versions.series(choices.python.version)
         python = board_python(host.arch, choices.board.board, series, choices.board.python_from)
@@ -70,16 +70,17 @@ def causes(folder, module, board, system=None):
 
 
 @pytest.mark.parametrize(
-    ("board", "system", "os", "bits"),
+    ("board", "system", "glibc", "bits"),
     [
         ("rpi5", "trixie", None, "64"),
         ("armv7", "bookworm", None, "32"),
         ("rpi3-64", "bullseye", None, "64"),
-        ("rpi4-64", "bullseye", "fedora 41", "64"),
+        ("rpi4-64", "bookworm", "2.28", "64"),  # conda-forge's compiler, with Debian's Python
+        ("rpi4-64", "jammy", "2.28", "64"),  # all from conda-forge
     ],
 )
-def test_a_module_compiles_and_imports_on_the_emulated_board(board, system, os, bits, provide, ctx, tmp_path):
-    choices, python = provide(board, system, os)
+def test_a_module_compiles_and_imports_on_the_emulated_board(board, system, glibc, bits, provide, ctx, tmp_path):
+    choices, python = provide(board, system, glibc)
     static = ["-static-libstdc++", "-static-libgcc"] if choices.static_libstdcxx else []
     module = compile_module(ctx, python, [*choices.cpu_flags, *static])
     assert causes(tmp_path, module, choices.board.board, choices.board.system) == []
