@@ -121,7 +121,7 @@ def test_upstreams_path_configures_the_real_tree(cli, real_cache, server, tmp_pa
 def test_the_exported_commands_lay_out_the_same_dependencies(real_cache, tmp_path, ctx, run_shell):
     ours, action = debians_dependencies(real_cache, tmp_path / "run")
     action.run(ours)
-    # Its own cache, so that the script's apt commands really run.
+    # Its own cache, so that the script's downloads really run.
     ctx.bindings |= {"deps": str(tmp_path / "exported"), "origin": "distro"}
     run_shell(action)
     difference = subprocess.run(
