@@ -79,7 +79,9 @@ def causes(folder, module, board, system=None):
         ("rpi4-64", "jammy", "2.28", "64"),  # all from conda-forge
     ],
 )
-def test_a_module_compiles_and_imports_on_the_emulated_board(board, system, glibc, bits, provide, ctx, tmp_path):
+def test_a_module_compiles_and_imports_on_the_emulated_board(
+    board, system, glibc, bits, provide, ctx, tmp_path
+):
     choices, python = provide(board, system, glibc)
     static = ["-static-libstdc++", "-static-libgcc"] if choices.static_libstdcxx else []
     module = compile_module(ctx, python, [*choices.cpu_flags, *static])
