@@ -95,7 +95,9 @@ def measure(folder: Path, second_python: str) -> tuple[list[tuple[str, Measured,
     shutil.rmtree(rows[1][1].work)
     rows.append(("Fresh build folder, warm ccache", build(cache, folder / "warm"), 0.08))
     shutil.rmtree(cache)
-    subprocess.run([sys.executable, "-m", "tensorsmith.wheel.probe.networks", folder, OPS_MODEL], check=True)
+    subprocess.run(
+        [sys.executable, "-m", "tensorsmith.standalone.verification.networks", folder, OPS_MODEL], check=True
+    )
     selective = build(cache, folder / "ops", "--ops-from", str(folder / f"{OPS_MODEL}.tflite"))
     rows.append(("`--ops-from` int8 MobileNet V2, cold", selective, None))
     shutil.rmtree(cache)

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from tensorsmith.catalog import faults, supply, versions
-from tensorsmith.catalog.load import Table, series_rows, table
-from tensorsmith.catalog.schema import RANGE_CONDITIONS
-from tensorsmith.catalog.versions import describe
+from tensorsmith.catalog import faults, nvidia, releases, toolchains
+from tensorsmith.catalog.rows import RANGE_CONDITIONS, Row
+from tensorsmith.standalone import versions
+from tensorsmith.standalone.versions import describe
 
 PAGE = Path(__file__).parents[1] / "docs" / "compatibility.md"
 
@@ -23,25 +23,22 @@ def _grid(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in escaped)
 
 
-def _cell(row: Table, key: str, *, is_range: bool = False) -> str:
-    if key not in row:
+def _cell(row: Row, key: str, *, is_range: bool = False) -> str:
+    if not (value := getattr(row, key)):
         return ""
-    value = row[key]
-    text = describe(value) if is_range else ", ".join(value) if isinstance(value, list) else str(value)
-    return text + "†" * (key in row.get("unconfirmed", ()))
+    text = describe(value) if is_range else ", ".join(value) if isinstance(value, tuple) else str(value)
+    return f"{text}†" if key in row.unconfirmed else text
 
 
 def _releases() -> list[str]:
-    rows = list(series_rows("releases").values())[::-1]
+    rows = list(releases.table().series.values())[::-1]
     tested = [
-        [row["latest"], _cell(row, "python", is_range=True)]
+        [row.latest, _cell(row, "python", is_range=True)]
         + [_cell(row, key) for key in ("compiler", "cxx", "bazel", "cuda", "cudnn")]
         for row in rows
     ]
     keys = ("gcc_fit", "clang_fit", "bazel_fit", "cuda_fit", "cudnn_fit", "cuda_downloads")
-    fitting = [
-        [versions.series(row["latest"]), *(_cell(row, k, is_range=True) for k in keys)] for row in rows
-    ]
+    fitting = [[versions.series(row.latest), *(_cell(row, k, is_range=True) for k in keys)] for row in rows]
     return [
         "## What upstream tested",
         _grid(["Release", "Python", "Compiler", "C++", "Bazel", "CUDA", "cuDNN"], tested),
@@ -57,13 +54,13 @@ def _nvidia() -> list[str]:
         [
             series,
             *(_cell(row, key) for key in keys),
-            describe(row["archs"]),
+            describe(row.archs),
         ]
-        for series, row in series_rows("cuda").items()
+        for series, row in nvidia.cuda_releases().series.items()
     ]
     cudnn = [
         [_cell(row, k, is_range=True) for k in ("versions", "cuda", "archs")]
-        for row in table("cudnn")["line"]
+        for row in nvidia.cudnn_lines().line
     ]
     head = ["CUDA", "Its driver", "Oldest driver", "Newest GCC", "Newest Clang", "Compute capability"]
     return [
@@ -77,25 +74,26 @@ def _nvidia() -> list[str]:
 
 def _faults() -> list[str]:
     rows = []
-    for fault in faults.faults():
-        when = {k: describe(v) if k in RANGE_CONDITIONS else v for k, v in fault.when.items()}
-        releases = when.pop("tf", "any") + "†" * bool(fault.unconfirmed)
+    for fault in faults.table().fault:
+        when = {
+            k: describe("|".join(v)) if k in RANGE_CONDITIONS else " or ".join(v)
+            for k, v in fault.when.items()
+        }
+        span = when.pop("tf", "any") + ("†" if fault.unconfirmed else "")
         conditions = "; ".join(f"{name} {value}".removesuffix(" any") for name, value in when.items())
         outcome = {"refuse": "refused", "avoid": "avoided", "note": "warning"}[fault.level]
-        rows.append(
-            [releases, conditions, fault.reason, outcome + (f"; fix `{fault.fix}`" if fault.fix else "")]
-        )
+        rows.append([span, conditions, fault.reason, outcome + (f"; fix `{fault.fix}`" if fault.fix else "")])
     return ["## Known faults", _grid(["Releases", "With", "Fault", "Outcome"], rows)]
 
 
 def _supply() -> list[str]:
     rows = []
     for tool in ("python", "gcc", "clang", "bazel", "cuda", "cudnn", "nccl"):
-        for offer in supply.offers(tool):
+        for offer in toolchains.offers(tool):
             listed = ", ".join(offer.versions) or describe(offer.range or "")
-            needs = [" or ".join(offer.arch), f"glibc {offer.glibc}" * (offer.glibc != "0")]
-            needs += [f"CUDA {describe(offer.cuda)}" * bool(offer.cuda), "not Jetson" * (not offer.jetson)]
-            where = "; ".join(filter(None, needs)) + "†" * bool(offer.unconfirmed)
+            needs = [" or ".join(offer.when.get("arch", ())), offer.glibc and f"glibc {offer.glibc}"]
+            needs += [offer.cuda and f"CUDA {describe(offer.cuda)}", "" if offer.jetson else "not Jetson"]
+            where = "; ".join(filter(None, needs)) + ("†" if offer.unconfirmed else "")
             rows.append([tool, offer.origin, listed, where, "yes" if offer.registry else "no"])
     return [
         "## What can be provided",
@@ -106,13 +104,13 @@ def _supply() -> list[str]:
 def _official() -> list[str]:
     rows = [
         [
-            f"{row['package']} {row['version']}",
-            describe(row["python"]),
-            ", ".join(f"{arch} {glibc}" for arch, glibc in row["glibc"].items()),
+            f"{row.package} {row.version}",
+            describe(row.python),
+            ", ".join(f"{arch} {glibc}" for arch, glibc in row.glibc.items()),
             _cell(row, "cuda"),
             _cell(row, "gpu_code"),
         ]
-        for row in table("official")["wheel"]
+        for row in releases.official().wheel
     ]
     return [
         "## Official wheels",

@@ -10,15 +10,15 @@ from datetime import timedelta
 from email.utils import parsedate_to_datetime
 from urllib.parse import unquote
 
-from tensorsmith.catalog import boards, load
-from tensorsmith.sources import prebuilt_ruy
-from tensorsmith.sources.apt import Packages, parse_uris
-from tensorsmith.sources.apt_state import Apt
+from tensorsmith.catalog import boards, distro
+from tensorsmith.catalog.table import DATA
+from tensorsmith.standalone.apt import Apt
+from tensorsmith.standalone.debian_packages import PackageSet, parse_uris
+from tensorsmith.store.debian import package_set, set_name
 from tensorsmith.system.cache import Cache
 from tensorsmith.system.context import Context
 from tensorsmith.toolchain.board_python import board_python
-from tensorsmith.toolchain.cross import debian_compiler
-from tensorsmith.toolchain.trees import DebianTree
+from tensorsmith.toolchain.cross import DebianTree, debian_compiler
 
 HEADER = """\
 # The exact binary packages of ruy and of the boards' tools, so that they can be fetched without apt.
@@ -29,19 +29,24 @@ source = "Debian's Packages indexes"
 """
 
 
-def wanted() -> Iterator[Packages]:
+def wanted() -> Iterator[PackageSet]:
     """Every set of packages that a Lite build can ask for."""
-    for machine in load.table("distro")["debian"]["architectures"]:
-        if ruy := prebuilt_ruy.for_machine(machine):
-            yield ruy.packages
+    ruy = distro.table().prebuilt_ruy
+    for architecture in ruy.builds:
+        yield package_set((ruy.package,), ruy.suite, architecture)
     for system in (each for each in boards.all_systems() if each.suite and each.gcc):
-        for host in load.table("boards")["tools"]["hosts"]:
+        for host in boards.table().tools.hosts:
             for board in map(boards.board, ("aarch64", "armv7")):
                 if host != board.arch:
                     yield from debian_compiler(system, boards.architecture(board.arch), host).packages
                 for action in board_python(host, board, system.python, system).actions:
                     if isinstance(action, DebianTree):
                         yield from action.packages
+
+
+def name_of(packages: PackageSet) -> str:
+    """The set's key in the file."""
+    return set_name(packages, str(packages.index().architecture))
 
 
 def snapshot_date(apt: Apt) -> str:
@@ -51,9 +56,11 @@ def snapshot_date(apt: Apt) -> str:
     return f"{made + timedelta(days=1):%Y%m%dT%H%M%SZ}"
 
 
-def table(ctx: Context, packages: Packages) -> str:
+def table(ctx: Context, packages: PackageSet) -> str:
     """One set, as TOML."""
-    listing, date = packages.index().ask(ctx, lambda apt: (packages.listing(apt), snapshot_date(apt)))
+    listing, date = packages.index().ask(
+        ctx, packages.archive, lambda apt: (packages.listing(apt), snapshot_date(apt))
+    )
     found = re.findall(r"/(pool/\S+)' .* SHA256:(\w+)", listing)
     paths = {sha256: unquote(path) for path, sha256 in found}
     rows = [
@@ -61,15 +68,15 @@ def table(ctx: Context, packages: Packages) -> str:
         for name, version, sha256 in parse_uris(listing)
         if name not in packages.skip
     ]
-    return f'\n[sets."{packages.key}"]\ndate = "{date}"\n' + "".join(rows)
+    return f'\n[sets."{name_of(packages)}"]\ndate = "{date}"\n' + "".join(rows)
 
 
 def main() -> None:
     """Write the file."""
     ctx = Context(Cache(), sources="distro")
-    sets = {packages.key: packages for packages in wanted()}
+    sets = {name_of(packages): packages for packages in wanted()}
     tables = "".join(table(ctx, sets[key]) for key in sorted(sets))
-    (load.DATA / "debian_packages.toml").write_text(HEADER + tables)
+    (DATA / "debian_packages.toml").write_text(HEADER + tables)
 
 
 if __name__ == "__main__":

@@ -7,14 +7,21 @@ import socket
 from dataclasses import dataclass
 from pathlib import Path
 
+import hypothesis
 import pytest
 
 from tensorsmith.cli.main import main
-from tensorsmith.system import refs
+from tensorsmith.plan import placeholders
 from tensorsmith.system.cache import Cache, default_root
 from tensorsmith.system.context import Context
 
 REAL_CACHE = default_root()
+
+# The same examples on every run. The fixtures that a property shares among its examples only isolate it.
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, suppress_health_check=list(hypothesis.HealthCheck)
+)
+hypothesis.settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
@@ -68,11 +75,11 @@ def ctx(cache, tmp_path):
     context = Context(cache, write_log=lines.append, sources="distro")
     context.lines = lines
     (tmp_path / "work").mkdir(exist_ok=True)
-    context.bind(refs.CACHE, cache.root)
-    context.bind(refs.WORK, tmp_path / "work")
-    context.bind(refs.JOBS, "2")
-    context.bind(refs.MEMORY_MB, "8192")
-    context.bind(refs.HOST_PATH, os.environ["PATH"])
+    context.bind(placeholders.CACHE, cache.root)
+    context.bind(placeholders.WORK, tmp_path / "work")
+    context.bind(placeholders.JOBS, "2")
+    context.bind(placeholders.MEMORY_MB, "8192")
+    context.bind(placeholders.HOST_PATH, os.environ["PATH"])
     return context
 
 

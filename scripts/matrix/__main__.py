@@ -13,7 +13,7 @@ from pathlib import Path
 from scripts.matrix import record, runs
 from scripts.matrix.agreement import Reference
 from scripts.matrix.cases import Case, CaseError, all_cases
-from tensorsmith.system.errors import TensorsmithError
+from tensorsmith.standalone.errors import TensorsmithError
 
 
 def chosen_cases(parser: argparse.ArgumentParser, options: argparse.Namespace) -> list[Case]:

@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from scripts.matrix.cases import CHECKOUT, CaseError
-from tensorsmith.system import refs
+from tensorsmith.plan import placeholders
+from tensorsmith.standalone.verification import cases, networks
+from tensorsmith.standalone.verification.graph import FLOAT32, INT8, Graph
 from tensorsmith.system.cache import Cache
 from tensorsmith.system.context import Context
 from tensorsmith.toolchain import python as pythons
-from tensorsmith.wheel.probe import cases, networks
-from tensorsmith.wheel.probe.graph import FLOAT32, INT8, Graph
 from tests.support import awkward_models
 
 OFFICIAL = "tflite-runtime==2.14.0"
@@ -51,7 +51,7 @@ class Reference:
     @cached_property
     def _official(self) -> Outputs:
         ctx = Context(Cache(), sources="distro")
-        ctx.bind(refs.CACHE, ctx.cache.root)
+        ctx.bind(placeholders.CACHE, ctx.cache.root)
         environment = pythons.environment(ctx, pythons.provide(ctx, "3.11"), [OFFICIAL, "numpy<2"])
         return _outputs([str(environment.python)], None, self._models)
 
@@ -93,7 +93,7 @@ def _graphs() -> Iterator[tuple[str, Graph, object]]:
 
 
 def _outputs(python: Sequence[str], env: Mapping[str, str] | None, models: Path) -> Outputs:
-    program = shutil.copy(CHECKOUT / "tests/boards/programs/outputs.py", models.parent)
+    program = shutil.copy(CHECKOUT / "tests/products/lite/programs/board_outputs.py", models.parent)
     saved = models.with_name("outputs.npz")
     done = subprocess.run([*python, program, models, saved], env=env, capture_output=True, text=True)
     if done.returncode:

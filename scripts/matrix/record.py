@@ -8,9 +8,10 @@ from typing import Any
 
 from scripts.matrix.cases import CHECKOUT, Case, all_cases
 from scripts.matrix.runs import Passed
-from tensorsmith.catalog import load, versions
+from tensorsmith.catalog.table import DATA
+from tensorsmith.standalone import versions
 
-PROOFS = load.DATA / "proofs.toml"
+PROOFS = DATA / "proofs.toml"
 PAGE = CHECKOUT / "docs/lite.md"
 _TABLE = re.compile(r"(?s)(?<=<!-- The matrix writes this table. -->\n\n).*?\n(?=\n)")
 _SOURCE = "scripts/matrix, case "
@@ -63,7 +64,10 @@ def write(rows: list[Row]) -> None:
 
 def page(rows: list[Row]) -> str:
     """The manual's page, with a line in its table for each of the matrix's rows."""
-    lines = ["| Case | Compiler | Wheel for | Python | Built on | Extent |", "|---|---|---|---|---|---|"]
+    lines = [
+        "| Case | Compiler | Wheel for | Python | Built on | Extent |",
+        "|---|---|---|---|---|---|",
+    ]
     ours = [row for row in rows if row["source"].startswith(_SOURCE)]
     for row in sorted(ours, key=_table_order):
         cells = (

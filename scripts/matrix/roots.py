@@ -7,7 +7,8 @@ import subprocess
 from pathlib import Path
 
 from scripts.matrix.cases import CHECKOUT, CaseError, System
-from tensorsmith.sources import debian
+from tensorsmith.catalog import distro
+from tensorsmith.standalone import debian
 
 _USER_ID = "1000"
 _CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
@@ -27,7 +28,7 @@ class Root:
         for program in ("mmdebstrap", "bwrap"):
             if not shutil.which(program):
                 raise CaseError(f"{program} is missing. Install the packages mmdebstrap and bubblewrap.")
-        self.mirror = debian.users_mirror() or debian.machines_mirror() or ""
+        self.mirror = debian.users_mirror() or debian.machines_mirror(distro.table().debian.suites) or ""
         if not self.mirror:
             raise CaseError(f"This machine knows no Debian mirror. Name one in {debian.MIRROR_VARIABLE}.")
 

@@ -18,13 +18,13 @@ from tensorsmith import api
 from tensorsmith.build import pipeline
 from tensorsmith.build.runner import Runner
 from tensorsmith.catalog import boards
+from tensorsmith.checks import emulated, wheel_file
 from tensorsmith.host.probe import probe
-from tensorsmith.system import refs
-from tensorsmith.system.actions import Run
+from tensorsmith.plan import placeholders
+from tensorsmith.plan.actions import Run
+from tensorsmith.plan.model import Step
 from tensorsmith.system.cache import Cache
 from tensorsmith.system.context import Context
-from tensorsmith.system.step import Step
-from tensorsmith.wheel import emulated, file
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def full_build(case: Case, folder: Path, log: Path, reference: Reference) -> Pas
     wheel = Path(result["wheel"])
     if board := case.choices.get("board"):
         ctx = Context(Cache(), sources="distro")
-        with emulated.installed(ctx, file.read(wheel), probe(), boards.board(board)) as python:
+        with emulated.installed(ctx, wheel_file.read(wheel), probe(), boards.board(board)) as python:
             agreed = reference.check([*python.launcher, python.path], python.variables(), folder)
     else:
         with zipfile.ZipFile(wheel) as archive:
@@ -86,12 +86,14 @@ def sensitive_files(case: Case) -> Passed:
     narrowed = replace(compiling, argv=(*compiling.argv, *(f"--only={name}" for name in SENSITIVE_FILES)))
 
     ctx = pipeline.context_for(configured.plan, Cache(), api.Reporter())
-    runner = Runner(ctx.path(refs.WORK), ctx, "lite")
+    runner = Runner(ctx.path(placeholders.WORK), ctx, "lite")
     for finished in configured.steps:  # They are skipped, but say again where their tools are.
         runner.run(steps[finished.name])
     runner.run(Step("sensitive-files", (*preparing, narrowed)))
     last_line = re.findall(r"fastbuild: (.*)", runner.results["sensitive-files"].log.read_text("utf-8"))[-1]
-    return Passed(configured.plan.to_json(), ctx.text(refs.ORIGIN), plan.choices.target.arch, last_line)
+    return Passed(
+        configured.plan.to_json(), ctx.text(placeholders.ORIGIN), plan.choices.target.arch, last_line
+    )
 
 
 def _children_cpu() -> float:

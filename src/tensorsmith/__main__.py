@@ -1,5 +1,7 @@
 """`python -m tensorsmith`."""
 
-from tensorsmith.cli.main import console
+import sys
 
-console()
+from tensorsmith.cli.main import main
+
+sys.exit(main())

@@ -1,45 +1,111 @@
 """The Python API, on which the command line is built. Every failure is a `TensorsmithError`.
 
 from tensorsmith.api import Request, build, plan
-
 result = build(plan(Request("lite", "2.14.1")), out="dist")
 """
 
-from __future__ import annotations
-
 import dataclasses
 import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from tensorsmith.build import lockfile, pipeline
+from tensorsmith.build.pipeline import BuildResult
+from tensorsmith.build.runner import StepResult
+from tensorsmith.build.toolchain import provide_logged
+from tensorsmith.catalog import boards
+from tensorsmith.catalog.table import check_user_catalog
+from tensorsmith.checks import audit as auditing
+from tensorsmith.checks import emulated, environments, wheel_file
+from tensorsmith.checks import verify as verifying
+from tensorsmith.checks.audit import Audit
+from tensorsmith.checks.child import ANY_GPU, Expected
+from tensorsmith.checks.doctor import Diagnosis, Verdict, diagnose
+from tensorsmith.checks.verify import Verification
+from tensorsmith.export import FORMATS
 from tensorsmith.host import file as host_file
-from tensorsmith.host.model import Host
-from tensorsmith.recipes.plan import Plan, make_plan
-from tensorsmith.resolve.normalise import check_paths, normalise
-from tensorsmith.resolve.request import Request
+from tensorsmith.host import probe
+from tensorsmith.host.model import Gpu, Host, Tool
+from tensorsmith.plan.choices import Choice, Choices, Estimate
+from tensorsmith.plan.model import Plan, Step, declare_product_tables, make_plan
+from tensorsmith.products.lite.yocto.export import ExportedLayer, write_layer
+from tensorsmith.request.model import TOOLS, Request
+from tensorsmith.request.normalise import check_paths, normalise
+from tensorsmith.resolve.board import board_host
+from tensorsmith.resolve.release import names_release
 from tensorsmith.resolve.resolver import Refusal, resolve
+from tensorsmith.sources import facts
+from tensorsmith.standalone.errors import (
+    Finding,
+    Line,
+    NoPlanError,
+    StepError,
+    TensorsmithError,
+    UsageError,
+    did_you_mean,
+    from_os_error,
+)
+from tensorsmith.standalone.session import Reporter
+from tensorsmith.standalone.tensorflow.tree import is_folder, tree_version
+from tensorsmith.standalone.trees import unpack
 from tensorsmith.system.cache import Cache
-from tensorsmith.system.context import Reporter
-from tensorsmith.system.errors import NoPlanError, StepError, TensorsmithError, UsageError, from_os_error
-
-if TYPE_CHECKING:
-    from tensorsmith.build.pipeline import BuildResult
+from tensorsmith.system.context import Context
+from tensorsmith.toolchain.single import Toolchain, ToolchainRequest
 
 __all__ = [
+    "Audit",
+    "BuildResult",
+    "Choice",
+    "Choices",
+    "Diagnosis",
+    "Estimate",
+    "Export",
+    "ExportedLayer",
+    "Finding",
+    "Gpu",
     "Host",
+    "Line",
     "NoPlanError",
     "Plan",
     "Reporter",
     "Request",
+    "Step",
     "StepError",
+    "StepResult",
     "TensorsmithError",
+    "Tool",
+    "Toolchain",
     "UsageError",
+    "Verdict",
+    "Verification",
+    "audit",
     "build",
+    "doctor",
+    "export",
+    "export_yocto",
     "plan",
     "plan_from_lock",
+    "toolchain",
+    "verify",
 ]
 
 StrPath = str | os.PathLike[str]
+
+
+@dataclasses.dataclass(frozen=True)
+class Export:
+    """The text of an exported file, and the plan that it carries out."""
+
+    text: str
+    plan: Plan
+
+
+def doctor(host: Host | StrPath | None = None) -> Diagnosis:
+    """Say what is wrong with a machine, by default this one, and whether an official wheel works on it."""
+    return diagnose(_loaded(host) or probe.probe())
 
 
 def plan(
@@ -47,28 +113,28 @@ def plan(
 ) -> Plan:
     """Choose versions and make the steps. Nothing is downloaded or written.
 
-    `host` is the machine that builds (default: this one) and `target` the one the wheel is for (default: the
+    `host` is the machine that builds (default: this one) and `target` the one the result is for (default: the
     same). Each is a Host or the path of a host file.
     """
+    _check_catalog()
     request = normalise(request)
     check_paths(request, tools=host is None)
+    tree = facts.read(Path(request.source)) if request.source and tree_version(Path(request.source)) else None
     try:
-        return make_plan(resolve(request, _loaded(host) or _this_machine(request), _loaded(target)))
+        return make_plan(resolve(request, _loaded(host) or _this_machine(request), _loaded(target), tree))
     except Refusal as refusal:
-        files = {"--host": host, "--target": target}
+        named = {"--host": host, "--target": target}
         words = [
-            w
-            for flag, file in files.items()
+            word
+            for flag, file in named.items()
             if isinstance(file, str | os.PathLike)
-            for w in (flag, str(file))
+            for word in (flag, str(file))
         ]
         raise refusal.with_arguments(*words) if words else refusal from None
 
 
 def plan_from_lock(lock: StrPath, **settings: Any) -> Plan:
     """The plan that repeats a lock file's build here. `settings` are Request fields such as `jobs`."""
-    from tensorsmith.build import lockfile
-
     if fixed := sorted(settings.keys() - {*lockfile.RUN_SETTINGS, "sources"}):
         raise UsageError(
             f"The lock file fixes {', '.join(fixed)}.", "Leave that out, or build without the lock file."
@@ -87,31 +153,143 @@ def build(
     cache: StrPath | None = None,
     reporter: Reporter | None = None,
 ) -> BuildResult:
-    """Build, check and deliver a wheel to `out`, continuing from whatever an earlier run finished."""
-    from tensorsmith.build import pipeline
-
+    """Build, check and deliver a wheel or a library to `out`, continuing from whatever an earlier run finished."""
     chosen = plan(what) if isinstance(what, Request) else what
-    store = Cache(None if cache is None else Path(cache))
-    listener = reporter or Reporter()
+    with _context(cache, reporter) as plain:
+        ctx = pipeline.context_for(chosen, plain.cache, plain.reporter)
+        return pipeline.run(chosen, ctx, Path(os.path.abspath(out)), until=until, install_it=install)
 
-    def run(which: Plan) -> BuildResult:
-        ctx = pipeline.context_for(which, store, listener)
-        return pipeline.run(which, ctx, Path(os.path.abspath(out)), until=until, install_it=install)
 
+def export(what: Plan | Request, format: str = "shell") -> Export:
+    """Write a plan as a `shell` script, a `slurm` job, a `dockerfile` or an `apptainer` definition."""
+    if format not in FORMATS:
+        raise UsageError(f"There is no export format {format!r}.", did_you_mean(format, FORMATS))
+    chosen = _with_known_release(plan(what) if isinstance(what, Request) else what)
+    return Export(FORMATS[format].render(chosen), chosen)
+
+
+def export_yocto(
+    request: Request,
+    out: StrPath,
+    *,
+    release: str | None = None,
+    camera: bool = False,
+    host: Host | StrPath | None = None,
+    force: bool = False,
+    cache: StrPath | None = None,
+    reporter: Reporter | None = None,
+) -> ExportedLayer:
+    """Write a Yocto layer for the request's board into the folder `out`."""
+    _check_catalog()
+    request, path = normalise(request), Path(out).expanduser().absolute()
+    with _context(
+        cache, reporter, offline=request.offline, sources=request.sources, mirror=request.mirror
+    ) as ctx:
+        return write_layer(ctx, request, path, release, _loaded(host), camera=camera, force=force)
+
+
+def audit(
+    wheel: StrPath,
+    *,
+    host: Host | StrPath | None = None,
+    board: str | None = None,
+    target_os: str | None = None,
+    cache: StrPath | None = None,
+) -> Audit:
+    """Say whether a wheel will work on a machine or a board, by default here, without installing it."""
+    path = wheel_file.read(Path(wheel)).path
+    if board is None and target_os is not None:
+        raise UsageError("--target-os names a board's system, and no board is named.", "Add --board.")
+    if board is not None and host is not None:
+        raise UsageError("--board and --host both name a machine.", "Give one of them.")
+    machine = _loaded(host) if board is None else board_host(boards.board(board), boards.system(target_os))
+    with _context(cache, None) as ctx, environments.scratch(ctx, "audit", path) as scratch:
+        return auditing.audit(path, machine or probe.probe(), here=machine is None, scratch=scratch)
+
+
+def verify(
+    wheel: StrPath | None = None,
+    *,
+    python: str | None = None,
+    gpu: bool = False,
+    models: Sequence[StrPath] = (),
+    board: str | None = None,
+    partial: bool = False,
+    offline: bool = False,
+    cache: StrPath | None = None,
+    reporter: Reporter | None = None,
+) -> list[Verification]:
+    """Run the checks on a wheel, or on what a Python has installed: once for each environment that it needs."""
+    paths = tuple(str(verifying.model_path(each)) for each in models)
+    expected = Expected(models=paths, partial=partial, gpus=(ANY_GPU,) if gpu else ())
+    runtime = None if wheel is None else wheel_file.read_runtime(Path(wheel))
+    if board is not None and (runtime is None or python or gpu):
+        raise UsageError(
+            "--board needs a wheel, and goes with neither --python nor --gpu.", "Give just the wheel."
+        )
+    if runtime and gpu and runtime.package != wheel_file.FULL:
+        raise UsageError("A Lite wheel has no CUDA support to check.", "Leave out --gpu.")
+    host = probe.probe()
+    with _context(cache, reporter, offline=offline) as ctx:
+        if runtime is None:
+            named = None if python is None else environments.named_python(ctx, host, python)
+            return list(verifying.verify_installed(ctx, host, named, expected))
+        if board is not None:
+            return [emulated.verify_wheel(ctx, runtime, host, boards.board(board), expected)]
+        chosen = environments.python_for(ctx, host, runtime, python)
+        return list(verifying.verify_wheel(ctx, runtime, host, chosen.path, chosen.version, expected))
+
+
+def toolchain(
+    kind: str,
+    version: str,
+    *,
+    origin: str = "auto",
+    bootstrap: bool = False,
+    cuda: str | None = None,
+    jobs: int | None = None,
+    sources: str = "auto",
+    mirror: str | None = None,
+    offline: bool = False,
+    cache: StrPath | None = None,
+    reporter: Reporter | None = None,
+) -> Toolchain:
+    """Provide `gcc`, `clang`, `bazel`, `cuda`, `cudnn`, `nccl` or `python` in the cache, with a modulefile."""
+    wanted = ToolchainRequest(kind, version.removeprefix("v"), origin, bootstrap, cuda)
+    with _context(cache, reporter, offline=offline, sources=sources, mirror=mirror) as ctx:
+        return provide_logged(ctx, wanted, probe.probe(), jobs)
+
+
+@contextmanager
+def _context(cache: StrPath | None, reporter: Reporter | None, **settings: Any) -> Iterator[Context]:
+    """A context whose cache entries are released at the end, and whose system errors become ours."""
+    ctx = Context(Cache(None if cache is None else Path(cache)), reporter=reporter or Reporter(), **settings)
     try:
-        try:
-            return run(chosen)
-        except StepError as failure:
-            if (second := pipeline.within_reach(chosen, failure)) is None:
-                raise
-            listener.notice(
-                f"Upstream is out of reach; building {second.choices.version} from Debian's sources."
-            )
-            return run(second)
+        yield ctx
     except OSError as error:
         raise from_os_error(error) from error
     finally:
-        store.release()
+        ctx.cache.release()
+
+
+def _check_catalog() -> None:
+    declare_product_tables()
+    check_user_catalog()
+
+
+def _with_known_release(chosen: Plan) -> Plan:
+    """A build plans again once it has the tree. A script cannot, so the release has to be certain now."""
+    request = chosen.choices.request
+    if request.ref and not request.version and not names_release(request.ref):
+        raise UsageError(
+            f"An exported build cannot find out which release {request.ref} is.",
+            f"Name the release as well, as in `{request.product} {chosen.choices.version} --ref {request.ref}`.",
+        )
+    if not request.source or chosen.choices.tree or is_folder(request.source):
+        return chosen
+    with tempfile.TemporaryDirectory(prefix="tensorsmith-") as folder:
+        unpack(Path(request.source), Path(folder, "tree"))
+        return pipeline.replanned(chosen, Path(folder, "tree"))
 
 
 def _loaded(host: Host | StrPath | None) -> Host | None:
@@ -119,10 +297,8 @@ def _loaded(host: Host | StrPath | None) -> Host | None:
 
 
 def _this_machine(request: Request) -> Host:
-    from tensorsmith.host import probe
-
     host = probe.probe()
-    for kind in ("python", "compiler", "bazel", "cuda", "cudnn", "nccl"):
+    for kind in TOOLS:
         path = getattr(request, kind) or ""
         is_archive = kind in ("cudnn", "nccl") and os.path.isfile(path)
         if "/" in path and not is_archive:

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from tensorsmith.host.file import load as load_host
-from tensorsmith.recipes import lite
-from tensorsmith.system import refs
-from tensorsmith.system.actions import Action, Bind, Run, WriteFile
-from tensorsmith.system.step import Step
+from tensorsmith.plan import placeholders
+from tensorsmith.plan.actions import Action, Bind, Run, WriteFile
+from tensorsmith.plan.model import Step
+from tensorsmith.products.lite import recipe as lite
 
 WHEEL_NAME = "fake-1.0-py3-none-any.whl"
 
@@ -24,7 +24,7 @@ class FakeRecipe:
         def step(name, *actions, **options):
             return Step(name, (Note(name, self), *actions), **options)
 
-        wheel = refs.WORK / self.wheel_name
+        wheel = placeholders.WORK / self.wheel_name
         version = "#define TF_MAJOR_VERSION 2\n#define TF_MINOR_VERSION 14\n#define TF_PATCH_VERSION 1\n"
         tree = {
             "tensorflow/core/public/version.h": version,
@@ -34,13 +34,18 @@ class FakeRecipe:
         return (
             step(
                 "source",
-                Bind(refs.SOURCE, refs.WORK / "tree"),
-                *(WriteFile(refs.SOURCE / k, v) for k, v in tree.items()),
-                outputs=(refs.SOURCE,),
+                Bind(placeholders.SOURCE, placeholders.WORK / "tree"),
+                *(WriteFile(placeholders.SOURCE / k, v) for k, v in tree.items()),
+                outputs=(placeholders.SOURCE,),
             ),
             step("provision", Provide(choices.python.version), needs=()),
-            step("compile", Run(("true", refs.JOBS, *choices.request.copts))),
-            step("package", WriteFile(wheel, choices.cpu), Bind(refs.WHEEL, wheel), outputs=(refs.WHEEL,)),
+            step("compile", Run(("true", placeholders.JOBS, *choices.cpu_flags, *choices.request.copts))),
+            step(
+                "package",
+                WriteFile(wheel, choices.cpu),
+                Bind(placeholders.ARTIFACT, wheel),
+                outputs=(placeholders.ARTIFACT,),
+            ),
             step("verify"),
         )
 
@@ -72,7 +77,7 @@ class Provide(Action):
         return "Provide a tool"
 
     def run(self, ctx):
-        ctx.bind(refs.PYTHON, ctx.cache.folder("toolchains", "fake"))
+        ctx.bind(placeholders.PYTHON, ctx.cache.folder("toolchains", "fake"))
         ctx.record("toolchains", "fake", ctx.recorded("toolchains", "fake") or {"sha256": "aa"})
 
     def shell(self):

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from tensorsmith.recipes import lite
-from tensorsmith.sources import store
-from tensorsmith.system.actions import Action
+from tensorsmith.plan.actions import Action
+from tensorsmith.products.lite import recipe as lite
+from tensorsmith.standalone import store
 from tensorsmith.system.cache import default_root
 
 FILES = {"source": b"the tree", "provision": b"a compiler", "verify": b"numpy"}

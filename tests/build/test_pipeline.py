@@ -3,15 +3,23 @@ import hashlib
 import json
 import shlex
 import shutil
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
 import pytest
 
 from tensorsmith import api
+from tensorsmith.plan import placeholders
+from tensorsmith.plan.actions import Bind
+from tensorsmith.plan.model import Step
+from tensorsmith.products.lite import recipe as lite
+from tensorsmith.standalone.errors import UnreachableError
+from tensorsmith.standalone.files import FileLock
 from tensorsmith.system.cache import default_root
-from tensorsmith.system.download import UnreachableError
-from tensorsmith.system.locks import FileLock
+from tests.released.surface import STORED
+from tests.support.archives import write
 
 STEPS = ["source", "provision", "compile", "package", "verify"]
 
@@ -56,7 +64,7 @@ def test_a_build_delivers_the_wheel_and_its_lock(build, recipe):
         ((), []),
         (("--jobs", "1", "--memory", "5G", "--out", "elsewhere"), []),
         (("--copt=-O1",), STEPS[2:]),
-        (("--cpu", "nehalem"), STEPS[3:]),
+        (("--cpu", "nehalem"), STEPS[2:]),
         (("--python", "3.9"), STEPS[1:]),
     ],
 )
@@ -126,7 +134,7 @@ def test_a_full_disk_is_an_error_not_a_traceback(build, recipe):
 def test_what_can_be_refused_is_refused_before_any_work(build, recipe, monkeypatch):
     Path("file").touch()
     assert build("--out", "file/below").code == 2
-    assert build("--install", "--board", "no-such-board").code == 2
+    assert "for another machine" in build("--install", "--board", "rpi4-64").json["error"]["message"]
     monkeypatch.setattr(shutil, "disk_usage", lambda path: shutil._ntuple_diskusage(1, 1, 1 << 20))
     assert build().json["findings"][0]["cause"] == "disk-full" and recipe.ran == []
 
@@ -135,7 +143,10 @@ def test_a_lock_repeats_the_build_and_holds_it_to_its_inputs(build, recipe):
     path = Path(build("--cpu", "haswell", "--copt=-DX='a b'").json["lock"])
     lock = json.loads(path.read_text())
     again = build("--lock", path, "--jobs", "1", "--out", "again")
-    assert recipe.ran == [] and json.loads(Path(again.json["lock"]).read_text())["request"] == lock["request"]
+    assert (
+        recipe.ran == []
+        and json.loads(Path(again.json["lock"]).read_text())["plan"]["steps"] == lock["plan"]["steps"]
+    )
     path.write_text(json.dumps(lock | {"toolchains": {"fake": {"sha256": "bb"}}}))
     assert build("--lock", "dist").code == 0 and recipe.ran == STEPS[1:]
     assert "takes no --cpu" in build("--lock", path, "--cpu", "zen").json["error"]["message"]
@@ -185,3 +196,36 @@ def test_a_second_build_of_one_folder_waits(recipe):
     lock.release()
     thread.join()
     assert recipe.ran == STEPS
+
+
+def test_install_puts_the_wheel_in_the_active_environment(build, recipe, monkeypatch, tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
+    monkeypatch.setenv("VIRTUAL_ENV", str(tmp_path / "env"))
+    wheel = str(STORED / "sample-1.0-py3-none-any.whl")
+    package = Step("package", (Bind(placeholders.ARTIFACT, wheel),))
+    monkeypatch.setattr(
+        lite, "steps", lambda choices: [*recipe.steps(choices)[:2], package, Step("verify", ())]
+    )
+    python = f"{sys.version_info.major}.{sys.version_info.minor}"
+    assert "the wheel is for Python 3.9" in build("--install", "--python", "3.9").err
+    installed = build("--install", "--python", python, "--offline").json["installed_into"]
+    assert subprocess.run([installed, "-c", "import sample"]).returncode == 0
+
+
+def test_a_deleted_tree_is_fetched_again_by_the_real_recipe(cli, tmp_path):
+    tree = write(tmp_path / "tree", {"configure.py": "", "tensorflow/BUILD": ""})
+    words = (
+        "build",
+        "tensorflow",
+        "2.14.1",
+        "--gpu",
+        "none",
+        "--source",
+        tree,
+        "--until",
+        "source",
+        "--json",
+    )
+    copy = Path(cli(*words).json["work"], "tensorflow")
+    shutil.rmtree(copy)
+    assert not cli(*words).json["steps"][0]["skipped"] and (copy / "configure.py").exists()

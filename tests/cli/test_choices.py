@@ -9,10 +9,10 @@ import pytest
 
 from tensorsmith import api
 from tensorsmith.cli.choices import request_from
-from tensorsmith.resolve import options
-from tensorsmith.resolve.normalise import make_request, normalise
-from tensorsmith.resolve.request import Request
-from tensorsmith.system.errors import UsageError
+from tensorsmith.request import options
+from tensorsmith.request.model import Request
+from tensorsmith.request.normalise import make_request, normalise
+from tensorsmith.standalone.errors import UsageError
 from tests.support.planning import choices_parser, machine
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text(encoding="utf-8")

@@ -7,6 +7,7 @@ import pytest
 from scripts import troubleshooting
 from tensorsmith.cli.main import COMMANDS, make_parser
 from tensorsmith.diagnose import explain_text, rules
+from tensorsmith.standalone.names import fill_names
 
 RULES = rules.load()
 MATCHES = [(rule, text) for rule in RULES for text in rule.matches]
@@ -77,6 +78,6 @@ def test_the_troubleshooting_page_is_current():
 def test_every_suggested_command_parses():
     parser = make_parser(COMMANDS)
     for rule in RULES:
-        command = rules.fill(rule.command, {}).partition("tensorsmith ")[2]
+        command = fill_names(rule.command).partition("tensorsmith ")[2]
         if command and command.split()[0] in COMMANDS:
             assert parser.parse_known_args(shlex.split(command))[1] == [], command

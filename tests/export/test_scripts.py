@@ -8,9 +8,10 @@ import pytest
 
 from tensorsmith import api
 from tensorsmith.export import containers, shell, slurm
-from tensorsmith.system import refs
-from tensorsmith.system.actions import Bind, Run, WriteFile
-from tensorsmith.system.step import Step
+from tensorsmith.plan import placeholders
+from tensorsmith.plan.actions import Bind, Run, WriteFile
+from tensorsmith.plan.model import Step
+from tests.support.archives import write
 
 HOSTS = Path(__file__).parents[1] / "resolve" / "data" / "hosts"
 RTX = HOSTS / "ubuntu24-rtx5090.toml"
@@ -20,10 +21,13 @@ HOSTILE = "-DX=a b'c\"d $(touch pwned) `touch pwned`\n%post {{ x }} 日本語\\"
 def toy_plan(flag=HOSTILE, compile_command="echo compile >> ran"):
     """A real plan's choices, with small steps in place of the recipe's."""
     real = api.plan(api.Request("lite", "2.14.1"), host=RTX)
-    wheel = refs.WORK / "toy.whl"
+    wheel = placeholders.WORK / "toy.whl"
     steps = (
-        Step("source", (Run(("sh", "-c", "echo source >> ran"), title=HOSTILE), Bind(refs.WHEEL, wheel))),
-        Step("compile", (Run(("sh", "-c", compile_command)), WriteFile(refs.WHEEL, f"{flag}\n"))),
+        Step(
+            "source",
+            (Run(("sh", "-c", "echo source >> ran"), title=HOSTILE), Bind(placeholders.ARTIFACT, wheel)),
+        ),
+        Step("compile", (Run(("sh", "-c", compile_command)), WriteFile(placeholders.ARTIFACT, f"{flag}\n"))),
         Step("verify", (Run(("sh", "-c", "echo verify >> ran")),)),
     )
     return dataclasses.replace(
@@ -117,7 +121,10 @@ def test_the_command(cli, tmp_path):
     path.write_text("mine")
     assert cli(*words).code == 2 and path.read_text() == "mine"
     assert cli(*words, "--force").code == 0
-    local = cli("export", "dockerfile", "lite", "--source", tmp_path, "--host", RTX, "--out", "-")
+    tree = write(
+        tmp_path / "tree", {"configure.py": "", "tensorflow/tf_version.bzl": 'TF_VERSION = "2.14.1"'}
+    )
+    local = cli("export", "dockerfile", "lite", "--source", tree, "--host", RTX, "--out", "-")
     assert local.code == 2 and "cannot see it" in local.err
 
 

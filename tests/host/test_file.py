@@ -4,8 +4,7 @@ import pytest
 
 from tensorsmith.host import file
 from tensorsmith.host.model import Gpu, Host, Tool
-from tensorsmith.system.errors import UsageError
-from tensorsmith.system.findings import Finding
+from tensorsmith.standalone.errors import Finding, UsageError
 
 TEXT = """# A workstation
 os = "Ubuntu 22.04"
@@ -84,13 +83,16 @@ def test_what_is_saved_loads_whole(load):
         ("arch = “x86_64”", "straight quotes"),
         ('arch = "mips"', "not an architecture"),
         ('format = 2\narch = "x86_64"\nnovelty = 1', "Upgrade"),
-        (b'os = "caf\xe9"', "not UTF-8"),
     ],
 )
 def test_bad_files_name_the_cause(load, text, said):
     with pytest.raises(UsageError) as caught:
         load(text)
     assert said in caught.value.message + caught.value.fix and "host.toml" in caught.value.message
+
+
+def test_a_comment_in_another_encoding_does_no_harm(load):
+    assert load(b'# caf\xe9\narch = "x86_64"').arch == "x86_64"
 
 
 def test_any_value_loads_or_is_a_usage_error(load):

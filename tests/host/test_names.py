@@ -1,7 +1,7 @@
 import pytest
 
 from tensorsmith.host import cpu, gpus
-from tensorsmith.system.errors import UsageError
+from tensorsmith.standalone.errors import UsageError
 
 NAMES = {
     "3.0": ["GeForce GTX 680", "GRID K520", "Quadro K4200", "GeForce GT 750M"],

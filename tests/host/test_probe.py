@@ -6,17 +6,25 @@ from pathlib import Path
 
 import pytest
 
+from tensorsmith.checks.doctor import assess
 from tensorsmith.host import cpu, machine
 from tensorsmith.host.machine import LiveMachine, Recorder, Replay
 from tensorsmith.host.model import Gpu
 from tensorsmith.host.probe import probe, with_tool_at
 from tensorsmith.host.probes import tools
-from tensorsmith.resolve.official import assess
-from tensorsmith.system.errors import UsageError
+from tensorsmith.standalone.errors import UsageError
 from tests.support.machines import FakeMachine, Link
 
 MEMINFO = {"/proc/meminfo": "MemTotal: 67108864 kB\nSwapTotal: 8388608 kB\n"}
-HEADERS = ("cublas_v2.h", "cufft.h", "curand.h", "cusolverDn.h", "cusparse.h")
+TOOLKIT = [  # all but nvcc and cuBLAS
+    *(f"bin/{name}" for name in ("ptxas", "fatbinary", "nvlink", "cicc")),
+    "nvvm/libdevice/libdevice.10.bc",
+    *(f"include/{name}.h" for name in ("cuda_runtime", "cufft", "curand", "cusolverDn", "cusparse", "cupti")),
+    *(f"lib64/lib{name}.so" for name in ("cudart", "cufft", "curand", "cusolver", "cusparse", "cupti")),
+    "lib64/libcudart_static.a",
+    "lib64/stubs/libcuda.so",
+]
+CUBLAS = ["include/cublas_api.h", "lib64/libcublas.so"]
 CUDNN_7 = "#define CUDNN_MAJOR 7\n#define CUDNN_MINOR 5\n#define CUDNN_PATCHLEVEL 0\n"
 
 
@@ -40,7 +48,7 @@ def test_a_recorded_gpu_server():
     assert found["nccl"] == [("2.28.3", "debian", True), ("2.28.9", "pip", True)]
     assert [tool.cuda for tool in host.tools("cudnn")] == ["13", "13"]
     assert [tool.version for tool in host.tools("gcc") if tool.usable] == ["13.3.0", "12.4.0"]
-    assert assess(host).works and "and-cuda" in assess(host).command
+    assert assess(host, "tensorflow").works and "and-cuda" in assess(host, "tensorflow").command
 
 
 def test_this_machine_replays_as_it_was_seen(tmp_path):
@@ -168,10 +176,10 @@ def test_cpu_names_never_promise_a_missing_feature(name, vendor, masked, expecte
 
 def test_cuda_10_1_with_cublas_outside_and_cudnn_copied():
     root = "/usr/local/cuda-10.1"
-    files = {f"{root}/include/{name}": "" for name in HEADERS[1:]} | {
+    files = {f"{root}/{name}": "" for name in TOOLKIT} | {
         "/usr/local/cuda": Link("cuda-10.1"),
         f"{root}/version.txt": "CUDA Version 10.1.105",
-        "/usr/include/cublas_v2.h": "",
+        "/usr/include/cublas_api.h": "",
         f"{root}/include/cudnn.h": CUDNN_7,
         **{f"{root}/lib64/libcudnn.so{end}": "" for end in ("", ".7", ".7.5.0")},
     }
@@ -189,7 +197,7 @@ def test_cuda_10_1_with_cublas_outside_and_cudnn_copied():
 
 def test_debians_split_toolkit_and_a_cudnn_of_mixed_versions():
     lib = "/usr/lib/x86_64-linux-gnu"
-    files = {f"/usr/include/{name}": "" for name in HEADERS} | {
+    files = {f"/usr/{name}": "" for name in TOOLKIT + CUBLAS} | {
         "/usr/include/cuda_runtime_api.h": "#define CUDART_VERSION  9010\n",
         "/usr/include/cudnn.h": CUDNN_7,
         f"{lib}/libcudnn.so.7": Link("libcudnn.so.7.1.3"),

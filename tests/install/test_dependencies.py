@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from packaging.requirements import Requirement
 
 from tensorsmith.diagnose import search
-from tensorsmith.system.archive import extract
-from tensorsmith.system.errors import TensorsmithError
+from tensorsmith.standalone.archive import extract
+from tensorsmith.standalone.errors import TensorsmithError
 
 PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())
 
@@ -50,7 +50,7 @@ def test_the_search_finds_the_same_without_ahocorasick(needles, data):
 
 
 def test_explain_works_without_ahocorasick():
-    program = "import sys; sys.modules['ahocorasick_rs'] = None; from tensorsmith.cli.main import console; console()"
+    program = "import sys; sys.modules['ahocorasick_rs'] = None; import tensorsmith.__main__"
     log = "g++: fatal error: Killed signal terminated program cc1plus\n"
     done = subprocess.run(
         [sys.executable, "-c", program, "explain", "-", "--json"], input=log, capture_output=True, text=True

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from scripts import bootstrap
+from tensorsmith.store import conda
 from tensorsmith.system.context import Context
-from tensorsmith.toolchain import conda
 
 ROOT = Path(__file__).parents[2]
 

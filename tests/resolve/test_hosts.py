@@ -4,7 +4,7 @@ import pytest
 
 from tensorsmith.host.model import Host, Tool
 from tensorsmith.resolve.resolver import Refusal
-from tensorsmith.system.findings import Finding
+from tensorsmith.standalone.errors import Finding
 from tests.support.planning import host_path, machine, numbers, plan, saved_host, warned
 
 

@@ -6,7 +6,7 @@ import pytest
 from packaging.requirements import Requirement
 
 from tensorsmith import api
-from tensorsmith.resolve.normalise import make_request
+from tensorsmith.request.normalise import make_request
 from tensorsmith.resolve.resolver import Refusal
 from tests.support.planning import machine, numbers, plan, rows, warned
 

@@ -3,12 +3,11 @@
 import pytest
 
 from tensorsmith import api
+from tensorsmith.checks.doctor import assess
 from tensorsmith.host.model import Host
-from tensorsmith.recipes.tensorflow import build_options
-from tensorsmith.resolve.official import assess
+from tensorsmith.products.tensorflow.recipe import build_options
 from tensorsmith.resolve.resolver import Refusal
-from tensorsmith.system.errors import UsageError
-from tensorsmith.system.findings import Finding
+from tensorsmith.standalone.errors import Finding, UsageError
 from tests.support.planning import host_path, machine, plan, warned
 
 
@@ -147,9 +146,11 @@ def test_a_bare_version_is_taken_as_written_and_remarked_on(planned, tmp_path):
 
 
 def test_an_older_official_wheel_with_another_python_saves_a_build():
-    verdict = assess(machine("3.7", glibc="2.17", driver="470.82", python="3.6.8"))
+    verdict = assess(machine("3.7", glibc="2.17", driver="470.82", python="3.6.8"), "tensorflow")
     assert verdict.command.startswith("uv venv") and verdict.wheel == "tensorflow 2.14.1"
 
 
 def test_no_official_wheel_works_without_glibc():
-    assert not assess(Host("x86_64", problems=(Finding("no-glibc", "error", "None.", ""),))).works
+    assert not assess(
+        Host("x86_64", problems=(Finding("no-glibc", "error", "None.", ""),)), "tensorflow"
+    ).works

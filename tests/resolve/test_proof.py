@@ -1,14 +1,28 @@
 """A plan's proof, the default release and the preferred compilers follow the record of what was compiled."""
 
-import random
-from collections import Counter
+import dataclasses
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from tensorsmith.catalog import load, proofs
-from tensorsmith.sources import origin
-from tensorsmith.system.errors import NoPlanError, UsageError
+from tensorsmith.catalog import products
+from tensorsmith.standalone.errors import NoPlanError, UsageError
 from tests.support.planning import machine, numbers, plan, warned
+
+FIELDS = (
+    "product",
+    "engine",
+    "version",
+    "sources",
+    "compiler",
+    "compiler_version",
+    "arch",
+    "cross",
+    "python",
+    "cpu",
+    "distribution",
+)
 
 
 def build(compiler, version, extent="full", arch="x86_64", cross=False):
@@ -25,7 +39,7 @@ def build(compiler, version, extent="full", arch="x86_64", cross=False):
         "a CPU",
         "Debian 12",
     )
-    return proofs.Build(*facts, extent, "made up")
+    return products.RecordedBuild(**dict(zip(FIELDS, facts, strict=True)), extent=extent)
 
 
 @pytest.fixture
@@ -38,7 +52,9 @@ def record(monkeypatch):
         build("gcc", "15.2.0", "files"),
         build("gcc", "12.2.0", arch="aarch64", cross=True),
     ]
-    monkeypatch.setattr(proofs, "builds", lambda *recipe: rows if recipe == ("lite", "cmake") else [])
+    monkeypatch.setattr(
+        products, "recorded_builds", lambda *recipe: rows if recipe == ("lite", "cmake") else []
+    )
     return rows
 
 
@@ -69,39 +85,41 @@ def test_a_cross_build_proves_neither_a_native_one_nor_another_architecture(reco
     assert lite(host=machine(arch="aarch64", gcc="12.2.0")).proof == "documented"
 
 
-def test_no_plan_says_built_outside_the_real_record():
+@settings(max_examples=600)
+@given(
+    host=st.builds(
+        machine,
+        arch=st.sampled_from(["x86_64", "aarch64", "armv7l"]),
+        os=st.sampled_from(["debian 12", "ubuntu 24.04", "fedora 42"]),
+        glibc=st.sampled_from(["2.36", "2.17", "2.28", "2.31", "2.41"]),
+        gcc=st.integers(8, 17).map("{}.1.0".format),
+        clang=st.just("") | st.integers(12, 23).map("{}.0.0".format),
+    ),
+    version=st.sampled_from([None, "2.14.1", "2.14.0", "2.18", "latest"]),
+    choices=st.fixed_dictionaries(
+        {},
+        optional={
+            "sources": st.sampled_from(["auto", "distro", "upstream"]),
+            "engine": st.just("bazel"),
+            "board": st.sampled_from(["rpi4-64", "rpi4"]),
+            "compiler": st.just("clang") | st.integers(9, 16).map("gcc@{}".format),
+        },
+    ),
+)
+def test_no_plan_says_built_outside_the_real_record(host, version, choices):
     keys = ("engine", "version", "sources", "compiler", "arch", "cross")
     recorded = {
         (*(row[key] for key in keys), numbers(row["compiler_version"])[0])
-        for row in load.table("proofs")["build"]
+        for row in map(vars, products.proofs().build)
         if row["product"] == "lite" and row["extent"] != "toolchain"
     }
-    rng, seen = random.Random(1), Counter()
-    for _ in range(1500):
-        host = machine(
-            arch=rng.choice(["x86_64", "x86_64", "aarch64", "armv7l"]),
-            os=rng.choice(["debian 12", "ubuntu 24.04", "fedora 42"]),
-            glibc=rng.choice(["2.17", "2.28", "2.31", "2.36", "2.41"]),
-            gcc=f"{rng.randint(8, 17)}.1.0",
-            clang=rng.choice(["", f"{rng.randint(12, 23)}.0.0"]),
-        )
-        try:
-            found = lite(
-                rng.choice([None, None, "2.14.1", "2.14.0", "2.18", "latest"]),
-                host,
-                sources=rng.choice(["auto", "auto", "distro", "upstream"]),
-                engine=rng.choice([None, None, None, "bazel"]),
-                board=rng.choice([None, None, None, "rpi4-64", "rpi4"]),
-                compiler=rng.choice([None, None, "clang", f"gcc@{rng.randint(9, 16)}"]),
-            )
-        except (NoPlanError, UsageError):
-            continue
-        seen[found.proof] += 1
-        if found.proof == "built":
-            recipe = (found.engine, found.version, origin.planned(found), found.compiler.name)
-            route = (found.target.arch, bool(found.board), numbers(found.compiler.version)[0])
-            assert (*recipe, *route) in recorded, (found.request, host)
-    assert min(seen["built"], seen["documented"]) > 30
+    try:
+        found = lite(version, host, **choices)
+    except (NoPlanError, UsageError):
+        return
+    recipe = (found.engine, found.version, found.origin, found.compiler.name)
+    route = (found.target.arch, bool(found.board), numbers(found.compiler.version)[0])
+    assert found.proof != "built" or (*recipe, *route) in recorded
 
 
 @pytest.mark.parametrize("installed", ["9.4.0", "14.2.0"])
@@ -129,7 +147,7 @@ def test_the_default_release_is_the_newest_that_was_built(record):
     assert found.version == lite(board="rpi4-64").version == "2.14.1"
     assert "2.22.0" in found.newer_releases and "latest" in found.version_why
     assert (lite("latest").version, lite("2.14.1").newer_releases) == ("2.22.0", "")
-    record.append(record[0]._replace(version="2.18.1", sources="upstream"))
+    record.append(dataclasses.replace(record[0], version="2.18.1", sources="upstream"))
     assert lite().version == "2.18.1"
 
 

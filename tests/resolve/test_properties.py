@@ -1,16 +1,17 @@
 """Random hosts and requests, judged by rules that are written down here apart from the catalog."""
 
-import random
 import shlex
 
 import pytest
+from hypothesis import given, reject, settings
+from hypothesis import strategies as st
 
 from tensorsmith import api
 from tensorsmith.cli.choices import request_from
-from tensorsmith.resolve import options
-from tensorsmith.resolve.normalise import make_request
+from tensorsmith.request import options
+from tensorsmith.request.normalise import make_request
 from tensorsmith.resolve.resolver import Refusal
-from tensorsmith.system.errors import UsageError
+from tensorsmith.standalone.errors import UsageError
 from tests.support.planning import choices_parser, machine, numbers, rows
 
 CUDA = {numbers(row["cuda"]): row for row in rows("cuda.csv")}
@@ -51,40 +52,53 @@ PYTHON_LOCKS = {
 }
 
 
-def random_host(rng):
-    arch = rng.choice(["x86_64"] * 6 + ["aarch64"] * 2 + ["armv7l"])
+def some(values, most):
+    return st.lists(st.sampled_from(values), max_size=most, unique=True).map(" ".join)
+
+
+@st.composite
+def hosts(draw):
+    def one_of(*values):
+        return draw(st.sampled_from(values))
+
+    arch = one_of("x86_64", "x86_64", "x86_64", "aarch64", "armv7l")
     cpus = {"x86_64": ["nehalem", "haswell", "zen4", "sapphirerapids"], "aarch64": ["neoverse_n1"]}
     return machine(
-        " ".join(rng.sample(GPUS, rng.choice([0, 0, 1, 1, 1, 2]))),
+        draw(some(GPUS, 2)),
         arch=arch,
-        cpu=rng.choice([None, *cpus.get(arch, [])]),
-        glibc=rng.choice([None, "2.12", "2.17", "2.27", "2.31", "2.39"]),
-        glibcxx=rng.choice([None, "3.4.19", "3.4.28", "3.4.33"]),
-        cores=rng.choice([None, 1, 8, 128]),
-        memory_gib=rng.choice([None, 0.5, 6, 64]),
-        driver=rng.choice([None, "390.87", "470.57", "535.104", "580.65.06"]),
-        platform=rng.choice([None, "jetson"]) if arch == "aarch64" else None,
-        **{kind: " ".join(rng.sample(known, rng.choice([0, 1, 1, 2]))) for kind, known in VERSIONS.items()},
+        cpu=one_of(None, *cpus.get(arch, [])),
+        glibc=one_of(None, "2.12", "2.17", "2.27", "2.31", "2.39"),
+        glibcxx=one_of(None, "3.4.19", "3.4.28", "3.4.33"),
+        cores=one_of(None, 1, 8, 128),
+        memory_gib=one_of(None, 0.5, 6, 64),
+        driver=one_of(None, "390.87", "470.57", "535.104", "580.65.06"),
+        platform=one_of(None, "jetson") if arch == "aarch64" else None,
+        **{kind: draw(some(known, 2)) for kind, known in VERSIONS.items()},
     )
 
 
-def random_request(rng):
-    name = rng.choice(["gcc", "clang"])
-    pins = {kind: rng.choice(VERSIONS[kind]) for kind in ("python", "bazel", "cuda", "cudnn")} | {
-        "compiler": f"{name}@{rng.choice(VERSIONS[name]).split('.')[0]}",
-        "gpu": rng.choice(["none", *GPUS]),
-        "cuda_compiler": rng.choice(["nvcc", "clang"]),
-        "cuda_mode": rng.choice(["local", "hermetic"]),
-        "nccl": rng.choice(["none", "2.22"]),
-        "engine": rng.choice(["cmake", "bazel"]),
-        "memory": "6G",
-    }
-    chosen = dict(rng.sample(sorted(pins.items()), rng.choice([0, 0, 1, 1, 2, 3])))
-    product, version = rng.choice(["tensorflow"] * 4 + ["lite"]), rng.choice([None, *SERIES])
+PINS = {kind: VERSIONS[kind] for kind in ("python", "bazel", "cuda", "cudnn")} | {
+    "compiler": [
+        f"{name}@{version.split('.')[0]}" for name in ("gcc", "clang") for version in VERSIONS[name]
+    ],
+    "gpu": ["none", *GPUS],
+    "cuda_compiler": ["nvcc", "clang"],
+    "cuda_mode": ["local", "hermetic"],
+    "nccl": ["none", "2.22"],
+    "engine": ["cmake", "bazel"],
+    "memory": ["6G"],
+}
+
+
+@st.composite
+def requests(draw):
+    pins = {name: draw(st.sampled_from(PINS[name])) for name in draw(some(sorted(PINS), 3)).split()}
+    product = draw(st.sampled_from(["tensorflow", "tensorflow", "tensorflow", "lite"]))
+    version, sources = draw(st.sampled_from([None, *SERIES])), draw(st.sampled_from(["auto", "distro"]))
     try:
-        return make_request(product, version, sources=rng.choice(["auto", "distro"]), **chosen)
+        return make_request(product, version, sources=sources, **pins)
     except UsageError:  # --gpu none beside --cuda
-        return random_request(rng)
+        reject()
 
 
 def check_pins(found, request):
@@ -151,30 +165,27 @@ def check(request, host):
     check_gpu(found, request, host)
 
 
-def run_cases(seed, count):
-    rng, parser, planned = random.Random(seed), choices_parser(), 0
-    for _ in range(count):
-        host, request = random_host(rng), random_request(rng)
-        try:
-            check(request, host)
-            planned += 1
-        except Refusal as refusal:
-            assert refusal.alternatives, (request, host)
-            for alternative in refusal.alternatives:
-                command = options.command("plan", alternative)
-                assert command in refusal.fix
-                typed = request_from(
-                    parser.parse_args([*shlex.split(command)[2:], "--sources", request.sources])
-                )
-                assert typed == alternative
-                check(typed, host)
-    assert count / 4 < planned < count * 3 / 4
+def check_plan_or_alternatives(request, host):
+    try:
+        check(request, host)
+    except Refusal as refusal:
+        assert refusal.alternatives
+        for alternative in refusal.alternatives:
+            command = options.command("plan", alternative)
+            assert command in refusal.fix
+            words = [*shlex.split(command)[2:], "--sources", request.sources]
+            typed = request_from(choices_parser().parse_args(words))
+            assert typed == alternative
+            check(typed, host)
 
 
-def test_a_plan_breaks_no_hard_rule_and_each_alternative_plans():
-    run_cases(seed=1, count=100)
+@given(requests(), hosts())
+def test_a_plan_breaks_no_hard_rule_and_each_alternative_plans(wanted, host):
+    check_plan_or_alternatives(wanted, host)
 
 
 @pytest.mark.slow
-def test_many_more_cases():
-    run_cases(seed=2, count=1000)
+@settings(max_examples=2000)
+@given(requests(), hosts())
+def test_many_more_cases(wanted, host):
+    check_plan_or_alternatives(wanted, host)

@@ -3,10 +3,10 @@
 import pytest
 
 from tensorsmith.host.model import Tool
-from tensorsmith.resolve import options
+from tensorsmith.plan.choices import TreeFacts
+from tensorsmith.request import options
 from tensorsmith.resolve.resolver import Refusal
-from tensorsmith.resolve.tree import TreeFacts
-from tensorsmith.system.errors import UsageError
+from tensorsmith.standalone.errors import UsageError
 from tensorsmith.toolchain import gcc_source
 from tests.support.planning import machine, plan, warned
 

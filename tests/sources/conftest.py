@@ -1,14 +1,12 @@
 """Loopback servers, and two ways to carry actions out: by running them, and as an exported script would."""
 
 import os
-import shlex
 import shutil
-import subprocess
 
 import pytest
 
-from tensorsmith.system import download
-from tensorsmith.system.errors import TensorsmithError
+from tensorsmith.standalone import download
+from tests.support.actions import run_as_script
 from tests.support.loopback import serve
 
 
@@ -59,23 +57,7 @@ def run(ctx):
 
 @pytest.fixture
 def run_shell(ctx):
-    if not all(map(shutil.which, ("bash", "curl", "python3"))):
-        pytest.skip("needs bash and curl")
-
-    def run_shell(*actions):
-        lines = [f"TS_{name.upper()}={shlex.quote(value)}" for name, value in ctx.bindings.items()]
-        lines += [line for action in actions for line in action.shell()]
-        lines += ['for name in "${!TS_@}"; do printf "\\0%s=%s" "${name#TS_}" "${!name}"; done']
-        script = ctx.cache.root.with_name("script.sh")
-        script.write_text("\n".join(["set -euo pipefail", *lines]))
-        env = {**os.environ, "TENSORSMITH_MIRROR": ctx.mirror or ""}
-        result = subprocess.run(["bash", script], capture_output=True, text=True, env=env, check=False)
-        if result.returncode:
-            raise TensorsmithError(result.stderr + result.stdout)
-        for name, _, value in (pair.partition("=") for pair in result.stdout.split("\0")[1:]):
-            ctx.bindings[name.lower()] = value
-
-    return run_shell
+    return lambda *actions: run_as_script(ctx, *actions)
 
 
 @pytest.fixture(params=["run", "run_shell"])

@@ -6,11 +6,11 @@ import shutil
 
 import pytest
 
-from tensorsmith.catalog import distro, load
-from tensorsmith.sources import store
-from tensorsmith.sources.lite import SETTINGS, LiteDependencies
-from tensorsmith.system.errors import TensorsmithError
-from tensorsmith.system.refs import DEPS, ORIGIN, SOURCE, WORK
+from tensorsmith.catalog import distro, releases
+from tensorsmith.plan.placeholders import DEPS, ORIGIN, SOURCE, WORK
+from tensorsmith.products.lite.source import SETTINGS, LiteDependencies
+from tensorsmith.standalone import store
+from tensorsmith.standalone.errors import TensorsmithError
 from tests.support.archives import commit, content, debian_mirror, tar, write
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
@@ -70,9 +70,7 @@ def stand_ins(server, debian, tmp_path, monkeypatch):
     )
     row = f'{{ package = "any", suites = ["trixie"], sha256 = "{hashes["any"]}" }}'
     lines = [f'prebuilt_ruy.armhf.sha256 = "{hashes["libruy-dev"]}"']
-    lines += [
-        f'releases."2.14.1".lite.{name} = {row}' for name, _ in distro.lite_dependencies("2.14.1").packages
-    ]
+    lines += [f'releases."2.14.1".lite.{name} = {row}' for name in distro.table().releases["2.14.1"].lite]
     (tmp_path / "catalog.toml").write_text("\n".join(["[distro]", *lines]))
     monkeypatch.setenv("TENSORSMITH_CATALOG", str(tmp_path / "catalog.toml"))
 
@@ -82,7 +80,7 @@ def settings(ctx):
 
 
 def test_pins_are_followed_into_the_dependencies(ctx, pinned, either):
-    either(LiteDependencies("upstream", "aarch64", "2.14.1"))
+    either(LiteDependencies("upstream", "aarch64"))
     fetched, nested = ["newcomer", "xnnpack"], ["fp16", "psimd", "pthreadpool", "kleidiai"]
     assert set(os.listdir(ctx.path(DEPS))) == {*fetched, *nested, "sources.cmake"}
     assert ctx.path(DEPS / "pthreadpool/version").read_text() == "tree"
@@ -113,11 +111,11 @@ def test_offline_names_all_that_is_missing_and_then_uses_the_cache(ctx, server, 
 def test_an_unreachable_pin_is_an_error(server, pinned, stand_ins, either):
     os.remove(server.root / "psimd-1.tgz")
     with pytest.raises(TensorsmithError, match="404"):
-        either(LiteDependencies("upstream", "armv7l", "2.14.1"))
+        either(LiteDependencies("upstream", "armv7l"))
 
 
 def test_debians_set_is_laid_out_for_cmake(ctx, pinned, stand_ins, either):
-    either(LiteDependencies("distro", "armv7l", "2.14.1"))
+    either(LiteDependencies("distro", "armv7l"))
     found = {name: data for name, (data, _) in content(ctx.path(DEPS)).items()}
     assert ctx.text(ORIGIN) == "distro"
     assert {data for name, data in found.items() if name.endswith("/version")} == {b"Debian's"}
@@ -134,14 +132,14 @@ def test_debians_set_is_laid_out_for_cmake(ctx, pinned, stand_ins, either):
 def test_what_debian_cannot_serve_is_refused(ctx, either, version, machine):
     write(ctx.path(SOURCE), {"tensorflow/tf_version.bzl": f'TF_VERSION = "{version}"'})
     with pytest.raises(TensorsmithError, match=f"does not have .*{version} for {machine}"):
-        either(LiteDependencies("distro", machine, version))
+        either(LiteDependencies("distro", machine))
 
 
 def test_every_hash_in_the_catalog_is_one():
-    hashes = list(load.table("upstream")["tensorflow"]["sha256"].values())
+    hashes = list(releases.upstream().sha256.values())
     for release in distro.releases():
         hashes += [
             distro.tree(release).sha256,
-            *(row.sha256 for _, row in distro.lite_dependencies(release).packages),
+            *(row.sha256 for row in distro.table().releases[release].lite.values()),
         ]
     assert hashes == [store.checked_sha256(each, "the catalog") for each in hashes]

@@ -4,8 +4,11 @@ import random
 
 import pytest
 
-from tensorsmith.resolve.tree import TreeFacts
-from tensorsmith.sources import apt, facts, git, pins, store
+from tensorsmith.plan.choices import TreeFacts
+from tensorsmith.sources import facts
+from tensorsmith.standalone import git, store
+from tensorsmith.standalone.debian_packages import find_source, parse_uris
+from tensorsmith.standalone.lite import pins
 from tests.support.archives import write
 
 OLD_TREE = {
@@ -147,14 +150,14 @@ def test_apts_and_gits_output_gives_only_safe_values_however_damaged():
     uris = f"'http://m.invalid/z.deb' zlib1g_1%3a1.2-1_arm64.deb 9 SHA256:{sha256}\n"
     source = f"Package: z\nVersion: 1.2-1\nChecksums-Sha256:\n {sha256} 9 z_1.2.orig.tar.xz\n"
     refs = f"{'c' * 40}\trefs/heads/v1\n{'d' * 40}\trefs/tags/v1\n{commit}\trefs/tags/v1^{{}}\n"
-    assert apt.parse_uris(uris) == [["zlib1g", "1:1.2-1", sha256]]
-    assert apt.find_source(source, sha256) == ("1.2-1", "z_1.2.orig.tar.xz")
+    assert parse_uris(uris) == [["zlib1g", "1:1.2-1", sha256]]
+    assert find_source(source, sha256) == ("1.2-1", "z_1.2.orig.tar.xz")
     assert git.find_ref(refs, "v1") == commit
     for _ in range(500):
         assert all(
-            "/" not in name and len(digest) == 64 for name, _, digest in apt.parse_uris(mutated(rng, uris))
+            "/" not in name and len(digest) == 64 for name, _, digest in parse_uris(mutated(rng, uris))
         )
-        assert "/" not in (apt.find_source(mutated(rng, source), sha256) or "  ")[1]
+        assert "/" not in (find_source(mutated(rng, source), sha256) or "  ")[1]
         assert len(git.find_ref(mutated(rng, refs), "v1") or commit) == 40
         name = store.file_name(mutated(rng, "http://m.invalid/..%2F..%2Fa.tar?x=/"))
         assert name and "/" not in name and not name.startswith(".")

@@ -14,12 +14,15 @@ import pytest
 
 from tensorsmith.catalog import distro
 from tensorsmith.catalog.distro import SourcePackage
-from tensorsmith.sources import apt, debian, prebuilt_ruy, store
+from tensorsmith.plan.placeholders import SOURCE, WORK
 from tensorsmith.sources.tree import ReleaseTree
-from tensorsmith.system import download, places
-from tensorsmith.system.download import UnreachableError
-from tensorsmith.system.errors import TensorsmithError
-from tensorsmith.system.refs import SOURCE, WORK
+from tensorsmith.standalone import debian, download, places, store
+from tensorsmith.standalone.cache import MARKER
+from tensorsmith.standalone.debian_packages import source_tarball
+from tensorsmith.standalone.errors import TensorsmithError, UnreachableError
+from tensorsmith.store.debian import archive as debian_archive
+from tensorsmith.store.debian import package_set, source_of
+from tensorsmith.system.template import ref
 from tests.support.actions import UnpackPackages
 from tests.support.archives import content, deb, tar, write
 from tests.support.loopback import serve
@@ -27,8 +30,11 @@ from tests.support.loopback import serve
 PATH = "pool/main/t/tf/tf_1+dfsg.orig.tar.gz"
 TREE = tar({"top/configure.py": "", "top/tensorflow/mark": "Debian's"})
 SHA256, SHA1 = hashlib.sha256(TREE).hexdigest(), hashlib.sha1(TREE).hexdigest()
-SOURCE_PACKAGE = SourcePackage("tf", SHA256, ())
-TOOLS = apt.Packages(("tool",), architecture="arm64")
+SOURCE_PACKAGE = SourcePackage(package="tf", sha256=SHA256, suites=())
+
+
+def tools():
+    return package_set(("tool",), architecture="arm64")
 
 
 def tool(version):
@@ -56,7 +62,7 @@ def hosts(tmp_path, monkeypatch):
         catalog = (
             f"distro.debian.archives = {json.dumps(forms)}\n"
             f'distro.tarballs.{SHA256} = {{ path = "{PATH}", sha1 = "{SHA1}" }}\n'
-            f'[debian_packages.sets."{TOOLS.key}"]\ndate = "2000"\npackages.tool = {json.dumps(row)}\n'
+            f'[debian_packages.sets."bookworm arm64 tool"]\ndate = "2000"\npackages.tool = {json.dumps(row)}\n'
         )
         settings = (
             f'Dir::Etc "{tmp_path}/etc"; Dir::State::Lists "{tmp_path}/etc"; Dir::Cache "{tmp_path}/etc";\n'
@@ -111,7 +117,7 @@ def slow_server(monkeypatch):
 
 
 def fetch(ctx):
-    return apt.source_tarball(ctx, SOURCE_PACKAGE).read_bytes()
+    return source_tarball(ctx, debian_archive(), source_of(SOURCE_PACKAGE)).read_bytes()
 
 
 def asked(hosts):
@@ -121,7 +127,7 @@ def asked(hosts):
 def release(ctx, sources="auto"):
     ctx.sources = sources
     ctx.bind(SOURCE, ctx.path(WORK / "tensorflow"))
-    return debian.bind_archives(sources), ReleaseTree("1", "distro", "", None, SOURCE_PACKAGE)
+    return (ReleaseTree("1", "distro", "", None, SOURCE_PACKAGE),)
 
 
 @pytest.mark.parametrize("first", range(4))
@@ -167,7 +173,7 @@ def test_a_failing_server_is_asked_last_for_the_next_file(ctx, hosts, without_ap
     hosts[0].faults = [503] * 20
     fetch(ctx)
     hosts[0].requests.clear()
-    TOOLS.fetch(ctx)
+    tools().fetch(ctx)
     assert not hosts[0].requests
 
 
@@ -197,11 +203,14 @@ def test_distro_asks_no_public_archive(ctx, hosts, either):
 
 def test_the_mirror_option_comes_first_and_replaces_the_public_archives(ctx, hosts, server):
     ctx.mirror = server.url
-    found = debian.addresses(ctx, distro.source_file(SHA256))
+    found = debian.addresses(ctx, debian_archive(), debian.ArchiveFile(PATH, SHA256, SHA1))
     assert found[0] == f"{server.url}/{hosts[2].url.removeprefix('http://')}/{PATH}"
     assert not any(address.startswith((hosts[2].url, hosts[3].url)) for address in found)
     ctx.mirror += ",direct"
-    assert debian.addresses(ctx, distro.source_file(SHA256))[-1] == f"{hosts[3].url}/file/{SHA1}"
+    assert (
+        debian.addresses(ctx, debian_archive(), debian.ArchiveFile(PATH, SHA256, SHA1))[-1]
+        == f"{hosts[3].url}/file/{SHA1}"
+    )
 
 
 def test_a_folder_serves_as_the_mirror(ctx, hosts, either, monkeypatch):
@@ -230,12 +239,12 @@ def test_a_long_retry_after_is_waited_for_only_as_the_last_resort(ctx, hosts, wi
     assert max(waits) == pytest.approx(100, abs=10)
     hosts[3].faults = [("wait", "86400")]
     with pytest.raises(UnreachableError, match="asks for a wait of 86"):
-        TOOLS.fetch(ctx)
+        tools().fetch(ctx)
 
 
 def test_pinned_packages_are_unpacked_with_no_index(ctx, hosts, either):
-    either(debian.bind_archives("auto"), UnpackPackages(TOOLS, WORK / "root"))
-    found = {name: data for name, (data, _) in content(ctx.path(WORK / "root")).items()}
+    either(UnpackPackages(tools(), ref("root")))
+    found = {name: data for name, (data, _) in content(ctx.path(ref("root"))).items() if name != MARKER}
     assert found == {"usr/tool": b"2", "usr/link": b"2"}
     assert not any("dists" in path for host in hosts for path, _ in host.requests)
 
@@ -243,14 +252,14 @@ def test_pinned_packages_are_unpacked_with_no_index(ctx, hosts, either):
 def test_an_earlier_version_in_a_lock_file_or_an_offline_cache_is_kept(ctx, hosts, without_apt):
     sha256 = hosts[1].put("pool/tool_1_arm64.deb", tool("1"))[1]
     ctx.locked = {"inputs": {"tool:arm64/bookworm": {"version": "1:1", "sha256": sha256}}}
-    assert [package.sha256 for package in TOOLS.fetch(ctx)] == [sha256]
+    assert [package.sha256 for package in tools().fetch(ctx)] == [sha256]
     request = {"names": ["tool"], "suite": "bookworm", "architecture": "arm64", "components": ["main"]}
     request |= {"dependencies": False, "skip": [], "sha256": {}}
     store.remember(ctx, [["tool", "1:1", sha256]], "apt", request, "arm64")
     ctx.locked, ctx.offline = {}, True
-    assert [package.version for package in TOOLS.fetch(ctx)] == ["1:1"]
+    assert [package.version for package in tools().fetch(ctx)] == ["1:1"]
     ctx.offline = False
-    assert [package.version for package in TOOLS.fetch(ctx)] == ["1:2"]
+    assert [package.version for package in tools().fetch(ctx)] == ["1:2"]
 
 
 VENDOR = "deb http://vendor.invalid/debian/ bookworm main\n"
@@ -280,18 +289,20 @@ OURS = (
 )
 def test_the_machines_mirror_is_read_from_its_files(tmp_path, monkeypatch, without_apt, files, expected):
     monkeypatch.setattr(debian, "APT_FOLDER", write(tmp_path / "apt", files))
-    assert debian.machines_mirror() == expected
+    assert debian.machines_mirror(distro.table().debian.suites) == expected
 
 
 def test_every_file_of_the_default_set_has_a_permanent_address():
-    packages = [distro.tree("2.14.1"), *dict(distro.lite_dependencies("2.14.1").packages).values()]
-    files = [distro.source_file(package.sha256) for package in packages]
-    for machine in ("x86_64", "aarch64", "armv7l"):
-        ruy = prebuilt_ruy.for_machine(machine).packages
-        ((_, file),) = distro.binary_files(ruy.key).values()
-        assert [file.sha256] == list(ruy.sha256.values())
-        files.append(file)
+    table = distro.table()
+    packages = [distro.tree("2.14.1"), *table.releases["2.14.1"].lite.values()]
+    files = [source_of(package).file for package in packages]
+    ruy = table.prebuilt_ruy
+    for architecture, build in ruy.builds.items():
+        pinned = package_set((ruy.package,), ruy.suite, architecture).pinned
+        _, path, sha256, date = pinned[architecture][ruy.package]
+        assert sha256 == build.sha256
+        files.append(debian.ArchiveFile(path, sha256, date=date))
     for file in files:
-        addresses = distro.public_addresses(file)
+        addresses = debian.public_addresses(debian_archive(), file)
         assert sum("snapshot" in address for address in addresses) == 1
         assert not any("{" in address for address in addresses)

@@ -4,10 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tensorsmith.sources import store
-from tensorsmith.system.cache import MARKER, Cache
+from tensorsmith.standalone import store
+from tensorsmith.standalone.cache import MARKER
+from tensorsmith.standalone.errors import ChecksumError, UnreachableError
+from tensorsmith.system.cache import Cache
 from tensorsmith.system.context import Context
-from tensorsmith.system.download import ChecksumError, UnreachableError
 
 
 @pytest.mark.parametrize("pinned", [True, False])
@@ -29,7 +30,6 @@ def test_a_file_is_fetched_once_and_recorded(ctx, server, pinned):
     [
         lambda path: path.write_bytes(b"dada"),
         lambda path: path.unlink(),
-        lambda path: path.with_name(MARKER).write_text("{"),
     ],
 )
 def test_a_damaged_copy_is_fetched_again_or_named_when_offline(ctx, server, damage):
@@ -39,6 +39,13 @@ def test_a_damaged_copy_is_fetched_again_or_named_when_offline(ctx, server, dama
     with pytest.raises(store.OfflineError, match=url):
         store.fetch(ctx, url, sha256)
     ctx.offline = False
+    assert store.fetch(ctx, url, sha256).path.read_bytes() == b"data"
+
+
+def test_an_intact_pinned_file_is_used_although_its_marker_is_damaged(ctx, server):
+    url, sha256 = server.put("a.tar", b"data")
+    store.fetch(ctx, url, sha256).path.with_name(MARKER).write_text("{")
+    ctx.offline = True
     assert store.fetch(ctx, url, sha256).path.read_bytes() == b"data"
 
 

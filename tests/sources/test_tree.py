@@ -9,14 +9,12 @@ import pytest
 
 from tensorsmith.catalog.distro import SourcePackage
 from tensorsmith.host.model import Host
-from tensorsmith.resolve.request import Request
+from tensorsmith.plan.placeholders import ORIGIN, SOURCE, WORK
+from tensorsmith.request.model import Request
 from tensorsmith.resolve.resolver import resolve
-from tensorsmith.sources import store
-from tensorsmith.sources.origin import planned
 from tensorsmith.sources.tree import GitTree, ReleaseTree, UsersTree, tree_actions
-from tensorsmith.system.download import ChecksumError, UnreachableError
-from tensorsmith.system.errors import TensorsmithError, UsageError
-from tensorsmith.system.refs import ORIGIN, SOURCE, WORK
+from tensorsmith.standalone import store
+from tensorsmith.standalone.errors import ChecksumError, TensorsmithError, UnreachableError, UsageError
 from tests.support.archives import commit, content, debian_mirror, git, tar, write
 
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
@@ -44,7 +42,11 @@ def release(server, debian):
     url, sha256 = server.put("v2.14.1.tar.gz", packed("upstream"))
     hashes = debian_mirror(server, "sid", [("tensorflow", "2.14.1", packed("distro"))])
     return ReleaseTree(
-        "2.14.1", "upstream", url, sha256, SourcePackage("tensorflow", hashes["tensorflow"], ("sid",))
+        "2.14.1",
+        "upstream",
+        url,
+        sha256,
+        SourcePackage(package="tensorflow", sha256=hashes["tensorflow"], suites=("sid",)),
     )
 
 
@@ -72,7 +74,7 @@ def test_a_release_is_fetched_by_its_tag(typed, tag):
 )
 def test_the_default_is_debians_set_where_that_builds(product, version, choices, origin):
     fedora = Host("x86_64", "fedora 41", "2.40", cpu="haswell")
-    assert planned(resolve(Request(product, version, **choices), fedora)) == origin
+    assert resolve(Request(product, version, **choices), fedora).origin == origin
 
 
 @pytest.mark.parametrize("sources", ["upstream", "distro"])

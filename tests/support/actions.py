@@ -1,51 +1,56 @@
-"""The smallest actions around the fetching and unpacking that the product's own actions share."""
+"""Carry actions out as an exported script would."""
 
-from dataclasses import dataclass
+import os
+import shlex
+import subprocess
+import tempfile
+from dataclasses import asdict, dataclass
+from pathlib import Path
 
-from tensorsmith.sources import apt, shell, store
-from tensorsmith.sources.remake import remaking, unpack
-from tensorsmith.system.actions import Action
-from tensorsmith.system.text import Template, Text, sh, variable
+from tensorsmith.export.shell import appendix
+from tensorsmith.plan.calls import Call, Invocation
+from tensorsmith.standalone import debian_packages
+from tensorsmith.standalone.errors import TensorsmithError
+from tensorsmith.system.template import Template
 
 
-class _Unnamed(Action):
-    def describe(self):
-        return type(self).__name__
+def script_text(*actions):
+    """The actions' shell commands, after what an exported script defines for them."""
+    defaults = ': "${TS_SOURCES=distro}" "${TS_MIRROR=}" "${TS_OFFLINE=}"'
+    defaults += ' "${TS_WORK=$PWD}" "${TS_CACHE=$TS_WORK/cache}"'
+    lines = [defaults, appendix(actions), "ts_write_programs"]
+    return "\n".join([*lines, *(line for action in actions for line in action.shell())])
+
+
+def bash(script, **options):
+    """Run a script, which may be too long for an argument, in a folder of its own."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "script.sh").write_text(script, errors="surrogateescape")
+        return subprocess.run(["bash", "-euo", "pipefail", "script.sh"], cwd=folder, **options)
+
+
+def run_as_script(ctx, *actions):
+    """Run the actions' shell commands with the context's bindings and settings, and take back what they bind."""
+    settings = {"sources": ctx.sources, "mirror": ctx.mirror or "", "offline": "yes" if ctx.offline else ""}
+    lines = [f"TS_{name.upper()}={shlex.quote(value)}" for name, value in (ctx.bindings | settings).items()]
+    lines.append(script_text(*actions))
+    lines += ['for name in "${!TS_@}"; do printf "\\0%s=%s" "${name#TS_}" "${!name}"; done']
+    script = ctx.cache.root.with_name("script.sh")
+    script.write_text("\n".join(["set -euo pipefail", *lines]), errors="surrogateescape")
+    result = subprocess.run(["bash", script], capture_output=True, text=True, env=os.environ, check=False)
+    if result.returncode:
+        raise TensorsmithError(result.stderr + result.stdout)
+    for name, _, value in (pair.partition("=") for pair in result.stdout.split("\0")[1:]):
+        ctx.bindings[name.lower()] = value
 
 
 @dataclass(frozen=True)
-class Fetch(_Unnamed):
-    url: str
-    sha256: str
+class UnpackPackages(Call):
+    packages: debian_packages.PackageSet
     bind: Template
 
-    def run(self, ctx):
-        ctx.bind(self.bind, store.fetch(ctx, self.url, self.sha256).path)
+    def describe(self):
+        return "Unpack packages"
 
-    def shell(self):
-        return shell.with_functions([f"{variable(self.bind)}=$(ts_download {sh(self.url, self.sha256)})"])
-
-
-@dataclass(frozen=True)
-class Unpack(_Unnamed):
-    archive: Text
-    destination: Text
-
-    def run(self, ctx):
-        with remaking(ctx, ctx.path(self.destination)) as staged:
-            unpack(ctx.path(self.archive), staged)
-
-    def shell(self):
-        return shell.with_functions([f"ts_unpack {sh(self.archive, self.destination)}"])
-
-
-@dataclass(frozen=True)
-class UnpackPackages(_Unnamed):
-    packages: apt.Packages
-    destination: Text
-
-    def run(self, ctx):
-        self.packages.unpack(ctx, ctx.path(self.destination))
-
-    def shell(self):
-        return self.packages.shell(self.destination)
+    def invocation(self):
+        return Invocation(debian_packages.unpacked, self.bind, name="test", sets=[asdict(self.packages)])

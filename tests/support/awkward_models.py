@@ -4,8 +4,8 @@ import random
 
 import numpy as np
 
-from tensorsmith.wheel.probe import layers
-from tensorsmith.wheel.probe.graph import Graph
+from tensorsmith.standalone.verification import layers
+from tensorsmith.standalone.verification.graph import Graph
 
 
 def depthwise(g, chance):

@@ -6,10 +6,10 @@ from pathlib import Path
 from tensorsmith.build import pipeline
 from tensorsmith.build.runner import Runner
 from tensorsmith.host.model import Host
-from tensorsmith.resolve.choices import Choice, Choices
-from tensorsmith.resolve.request import Request
-from tensorsmith.system import refs
-from tensorsmith.system.context import Reporter
+from tensorsmith.plan import placeholders
+from tensorsmith.plan.choices import Choice, Choices
+from tensorsmith.request.model import Request
+from tensorsmith.standalone.session import Reporter
 from tensorsmith.toolchain.bazel import bazel_actions
 
 HOST = Host("x86_64", os="debian 12", cpu="zen3")
@@ -37,11 +37,11 @@ def choices_for(version, host=HOST, **request):
 
 def workspace(ctx, files):
     """Write a workspace and bind SOURCE to it."""
-    root = Path(ctx.text(refs.WORK), "source")
+    root = Path(ctx.text(placeholders.WORK), "source")
     for name, text in {"WORKSPACE": "", **files}.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
-    ctx.bind(refs.SOURCE, root)
+    ctx.bind(placeholders.SOURCE, root)
     return root
 
 
@@ -50,14 +50,14 @@ def use_real_bazel(ctx, real_cache, version):
     ctx.cache = real_cache
     for action in bazel_actions(choices_for(version)):
         action.run(ctx)
-    ctx.bind(refs.ENV_BIN, ctx.path(refs.WORK / uuid.uuid4().hex))
+    ctx.bind(placeholders.ENV_BIN, ctx.path(placeholders.WORK / uuid.uuid4().hex))
 
 
 def run_apart(plan, cache, work, until):
     """Run a plan's steps as far as `until` in a work folder of the test's own. Return the runner."""
     work.mkdir(parents=True, exist_ok=True)
     ctx = pipeline.context_for(plan, cache, Notices())
-    ctx.bind(refs.WORK, work)
+    ctx.bind(placeholders.WORK, work)
     runner = Runner(work, ctx, plan.choices.product)
     for step in plan.steps:
         runner.run(step)

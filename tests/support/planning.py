@@ -7,7 +7,7 @@ from pathlib import Path
 from tensorsmith.cli.choices import add_choices
 from tensorsmith.host import cpu, file
 from tensorsmith.host.model import Gpu, Host, Tool
-from tensorsmith.resolve.normalise import make_request
+from tensorsmith.request.normalise import make_request
 from tensorsmith.resolve.resolver import resolve
 
 DATA = Path(__file__).parents[1] / "resolve" / "data"

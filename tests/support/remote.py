@@ -10,10 +10,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from tensorsmith.recipes.bazel import supervise
-from tensorsmith.system import archive
+from tensorsmith.standalone import archive, supervise
+from tensorsmith.store import pypi
 from tensorsmith.system.context import Context
-from tensorsmith.toolchain import pypi
 
 NGINX = """
 daemon off; master_process off; pid nginx.pid; error_log error.log;

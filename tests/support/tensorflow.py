@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from tensorsmith.host.model import Host
-from tensorsmith.recipes import tensorflow
-from tensorsmith.resolve.choices import Choice, Choices
-from tensorsmith.resolve.request import Request
-from tensorsmith.system.text import show
+from tensorsmith.plan.choices import Choice, Choices
+from tensorsmith.products.tensorflow import recipe
+from tensorsmith.request.model import Request
+from tensorsmith.system.template import show
 
 HOST = Host("x86_64", os="debian 12", cpu="zen3")
 
@@ -39,4 +39,4 @@ def choices(version, *, cuda=None, compiler="gcc", request=None, **fields):
 
 def options(choices):
     """The options of the build, with placeholders shown."""
-    return [show(option) for option in tensorflow.build_options(choices)]
+    return [show(option) for option in recipe.build_options(choices)]

@@ -12,9 +12,9 @@ import zipfile
 
 import pytest
 
-from tensorsmith.sources.apt import Packages
+from tensorsmith.store import conda
+from tensorsmith.store.debian import package_set
 from tensorsmith.system.context import Context
-from tensorsmith.toolchain import conda
 
 MODULE_SYSTEMS = ("environment-modules", "lmod")
 
@@ -39,7 +39,7 @@ def module_function(system, real_cache):
         return ". /usr/share/lmod/lmod/init/bash"
 
     def unpack(folder):
-        Packages(("environment-modules",)).unpack(Context(real_cache, sources="distro"), folder)
+        package_set(("environment-modules",)).unpack(Context(real_cache, sources="distro"), folder)
 
     program = next(real_cache.ensure("test-tools", system, unpack).rglob("modulecmd.tcl"))
     return f'module() {{ eval "$(tclsh {shlex.quote(str(program))} bash "$@")"; }}'

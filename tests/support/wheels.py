@@ -7,8 +7,9 @@ import zipfile
 
 import pytest
 
+from tensorsmith.store import pypi
 from tensorsmith.system.context import Context
-from tensorsmith.toolchain import pypi, python
+from tensorsmith.toolchain import python
 
 
 def make_wheel(folder, files, *, name="demo", version="1.0", tag=None, requires=()):

@@ -3,9 +3,9 @@ import threading
 
 import pytest
 
-from tensorsmith.system import files
+from tensorsmith.standalone import files
+from tensorsmith.standalone.errors import TensorsmithError, UsageError
 from tensorsmith.system.cache import Cache
-from tensorsmith.system.errors import TensorsmithError, UsageError
 
 
 def make(folder):

@@ -5,14 +5,14 @@ import subprocess
 import pytest
 
 from tensorsmith.host.model import Host
-from tensorsmith.resolve.choices import Choice, Choices
-from tensorsmith.resolve.request import Request
-from tensorsmith.system import refs
+from tensorsmith.plan import placeholders
+from tensorsmith.plan.choices import Choice, Choices
+from tensorsmith.request.model import Request
+from tensorsmith.standalone.errors import ChecksumError, NoPlanError, UsageError
+from tensorsmith.store import conda
 from tensorsmith.system.cache import Cache
 from tensorsmith.system.context import Context
-from tensorsmith.system.download import ChecksumError
-from tensorsmith.system.errors import NoPlanError, UsageError
-from tensorsmith.toolchain import conda, conda_compiler, gcc_source
+from tensorsmith.toolchain import conda_compiler, gcc_source
 from tensorsmith.toolchain.provision import ProvideCcache, UseCompiler, compiler_action, provision_actions
 from tests.support.loopback import serve
 from tests.support.planning import plan
@@ -84,7 +84,7 @@ def test_the_command_reads_variables_and_the_configuration_file(cli, monkeypatch
         raise UsageError(f"{ctx.mirror} {ctx.offline} {ctx.sources} {ctx.bindings['jobs']}")
 
     monkeypatch.setattr("tensorsmith.host.probe.probe", lambda: DEBIAN12)
-    monkeypatch.setattr("tensorsmith.cli.toolchain.provide", provide)
+    monkeypatch.setattr("tensorsmith.build.toolchain.provide", provide)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "tensorsmith.toml").write_text('offline = true\njobs = 3\nsources = "upstream"\n')
     monkeypatch.setenv("TENSORSMITH_MIRROR", "/srv/mirror")
@@ -117,14 +117,14 @@ def test_the_cxx_driver_is_the_c_drivers_sibling(ctx, tmp_path):
     for name in ("gcc-9", "g++-9"):
         (folder / name).touch(0o755)
     UseCompiler("gcc", "9", str(folder / "gcc-9")).run(ctx)
-    assert ctx.path(refs.CXX) == folder / "g++-9"
+    assert ctx.path(placeholders.CXX) == folder / "g++-9"
 
 
 def test_a_build_goes_on_without_ccache(ctx, monkeypatch):
     monkeypatch.setenv("PATH", "")
     ctx.offline = True
     ProvideCcache().run(ctx)
-    assert ctx.text(refs.CCACHE) == "" and "without ccache" in ctx.lines[-1]
+    assert ctx.text(placeholders.CCACHE) == "" and "without ccache" in ctx.lines[-1]
 
 
 @pytest.mark.parametrize(("origin", "python"), [("host", "3.11"), ("conda", "2.7"), ("source", "3.10")])

@@ -8,13 +8,14 @@ import tarfile
 
 import pytest
 
-from tensorsmith.catalog.load import table
-from tensorsmith.system import refs
-from tensorsmith.system.errors import NoPlanError, UsageError
-from tensorsmith.toolchain import modules
+from tensorsmith.plan import placeholders
+from tensorsmith.standalone.debian_packages import Deb, PackageSet
+from tensorsmith.standalone.errors import NoPlanError, UsageError
+from tensorsmith.store import modules
 from tensorsmith.toolchain.cuda import ProvideNvidia, provide, registries
-from tensorsmith.toolchain.cuda.registries import Wanted
+from tensorsmith.toolchain.cuda.registries import Component
 from tests.support import nvidia
+from tests.support.actions import bash, script_text
 
 
 def chain(path):
@@ -106,15 +107,15 @@ def test_a_toolkit_must_be_the_version_asked_for_throughout(ctx, tmp_path):
 
 def test_a_changed_installation_is_assembled_again(ctx, tmp_path):
     source = nvidia.cudnn(tmp_path / "cudnn", "7.5.0")
-    action = ProvideNvidia(Wanted("cudnn", "7", "10.1"), "host", str(source))
+    action = ProvideNvidia(Component("cudnn", "7", "10.1"), "host", str(source))
     action.run(ctx)
-    first, inputs = ctx.path(refs.CUDNN), action.inputs(ctx)
+    first, inputs = ctx.path(placeholders.CUDNN), action.inputs(ctx)
     action.run(ctx)
-    assert (ctx.path(refs.CUDNN), action.inputs(ctx)) == (first, inputs)
+    assert (ctx.path(placeholders.CUDNN), action.inputs(ctx)) == (first, inputs)
     nvidia.cudnn(source, "7.6.5")
     action.run(ctx)
     assert action.inputs(ctx) != inputs
-    assert chain(ctx.path(refs.CUDNN) / "lib64/libcudnn.so")[-1] == "libcudnn.so.7.6.5"
+    assert chain(ctx.path(placeholders.CUDNN) / "lib64/libcudnn.so")[-1] == "libcudnn.so.7.6.5"
 
 
 def test_copies_in_place_of_links_give_the_right_chain(ctx, tmp_path):
@@ -206,12 +207,12 @@ def test_bad_input(ctx, tmp_path, monkeypatch, version, origin, message):
 @pytest.mark.parametrize(
     ("wanted", "origin", "expected"),
     [
-        (Wanted("cuda", "11.8"), "auto", ["debian"]),
-        (Wanted("cuda", "11"), "download", ["debian"]),
-        (Wanted("cuda", "12.8.1"), "auto", ["conda"]),
-        (Wanted("cudnn", "9.8", "12.8"), "auto", ["conda", "pypi"]),
-        (Wanted("nccl", "2.22", "12.8"), "download", ["pypi", "conda"]),
-        (Wanted("cudnn", "7.6", "10.1"), "auto", ["conda"]),
+        (Component("cuda", "11.8"), "auto", ["debian"]),
+        (Component("cuda", "11"), "download", ["debian"]),
+        (Component("cuda", "12.8.1"), "auto", ["conda"]),
+        (Component("cudnn", "9.8", "12.8"), "auto", ["conda", "pypi"]),
+        (Component("nccl", "2.22", "12.8"), "download", ["pypi", "conda"]),
+        (Component("cudnn", "7.6", "10.1"), "auto", ["conda"]),
     ],
 )
 def test_the_registries_that_are_tried(wanted, origin, expected):
@@ -229,14 +230,14 @@ def test_debians_large_static_libraries_stay_packed(ctx, tmp_path, monkeypatch, 
     subprocess.run(["dpkg-deb", "-Zgzip", "-b", "deb", "a b.deb"], cwd=tmp_path, check=True)
     if not with_dpkg:
         monkeypatch.setenv("PATH", "/nowhere")
-    (out := tmp_path / "out").mkdir()
-    registries.unpack_deb(ctx, tmp_path / "a b.deb", out, table("nvidia")["debian"]["unwanted"])
+    monkeypatch.setattr(PackageSet, "fetch", lambda *_: [Deb("x", "1", "0", tmp_path / "a b.deb")])
+    out = registries.Debian(Component("cuda", "11.8")).fetch(ctx)
     assert {path.name for path in (out / "usr/lib").iterdir()} == kept
 
 
 def test_a_toolkit_that_no_registry_has_names_the_way_out():
     with pytest.raises(NoPlanError, match=r"CUDA 10\.1 is not served") as raised:
-        registries.suppliers(Wanted("cuda", "10.1"), "auto")
+        registries.suppliers(Component("cuda", "10.1"), "auto")
     assert "--toolkitpath" in raised.value.fix
 
 
@@ -244,7 +245,7 @@ def test_a_toolkit_that_no_registry_has_names_the_way_out():
 def test_the_shell_rendering_assembles_the_same(ctx, tmp_path, as_archive):
     source = nvidia.cudnn(tmp_path / "my $cudnn's", "7.5.0", links=False)
     path = packed(source, tmp_path / "a b.tgz") if as_archive else str(source)
-    lines = ProvideNvidia(Wanted("cudnn", "7.5", "10.1"), "host", path).shell()
+    lines = [script_text(ProvideNvidia(Component("cudnn", "7.5", "10.1"), "host", path))]
     env = {
         **os.environ,
         "TS_CACHE": str(tmp_path / "c"),
@@ -254,6 +255,6 @@ def test_the_shell_rendering_assembles_the_same(ctx, tmp_path, as_archive):
     script = "\n".join(
         [*lines, *lines, 'readlink "$TS_CUDNN/lib/libcudnn.so.7"; test -e "$TS_CUDNN/lib/libcudnn.so"']
     )
-    done = subprocess.run(["bash", "-euo", "pipefail", "-c", script], env=env, capture_output=True, text=True)
+    done = bash(script, env=env, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "libcudnn.so.7.5.0\n"), done.stderr
     assert (source / "include/cudnn.h").exists()

@@ -7,11 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from tensorsmith.standalone.errors import UnreachableError, UsageError
+from tensorsmith.store import pypi
 from tensorsmith.system.cache import Cache
 from tensorsmith.system.context import Context
-from tensorsmith.system.download import UnreachableError
-from tensorsmith.system.errors import UsageError
-from tensorsmith.toolchain import pypi
 from tensorsmith.toolchain.python import environment
 from tests.support.loopback import serve
 from tests.support.toolchains import carry_packages, write_wheel

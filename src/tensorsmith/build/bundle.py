@@ -15,13 +15,16 @@ from pathlib import Path
 from typing import Any
 
 from tensorsmith.build import pipeline
-from tensorsmith.recipes.plan import Plan
-from tensorsmith.system import archive, files
-from tensorsmith.system.cache import MARKER, Cache
-from tensorsmith.system.context import Context, Reporter
-from tensorsmith.system.errors import StepError, UsageError
-from tensorsmith.system.locks import locked
-from tensorsmith.toolchain.packages import scratch
+from tensorsmith.plan.model import Plan
+from tensorsmith.standalone import archive, files
+from tensorsmith.standalone.cache import MARKER
+from tensorsmith.standalone.confined import ArchiveError
+from tensorsmith.standalone.errors import StepError, UsageError
+from tensorsmith.standalone.files import locked
+from tensorsmith.standalone.session import Reporter
+from tensorsmith.store.packages import scratch
+from tensorsmith.system.cache import Cache
+from tensorsmith.system.context import Context
 
 FORMAT = 1
 MANIFEST = "bundle.json"
@@ -99,7 +102,7 @@ def add_to(cache: Cache, path: Path) -> Bundle:
             if manifest["format"] > FORMAT:
                 raise UsageError(f"{path} is a bundle of a newer format.", "Upgrade tensorsmith.")
             plan, listed = dict(manifest["plan"]), dict(manifest["sha256"])
-        except archive.ArchiveError as error:
+        except ArchiveError as error:
             raise UsageError(error.message, _AGAIN) from None
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             raise UsageError(f"{path} is not a bundle: it has no readable {MANIFEST}.", _AGAIN) from None

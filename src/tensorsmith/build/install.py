@@ -5,10 +5,9 @@ import shutil
 import sys
 from pathlib import Path
 
-from tensorsmith.catalog import versions
-from tensorsmith.resolve.choices import Choices
-from tensorsmith.system import process
-from tensorsmith.system.errors import CommandError, UsageError
+from tensorsmith.plan.choices import Choices
+from tensorsmith.standalone import process, versions
+from tensorsmith.standalone.errors import CommandError, UsageError
 
 _QUESTION = """import os, sys, sysconfig
 isolated = sys.prefix != getattr(sys, "base_prefix", sys.prefix)
@@ -24,6 +23,10 @@ def environment_for(choices: Choices) -> str:
     python = named if "/" in named else f"{active}/bin/python" if active else shutil.which("python3")
     wanted = versions.series(choices.python.version)
     fix = f"Activate a virtual environment of Python {wanted} first, or leave --install out."
+    if choices.artifact != "wheel":
+        raise UsageError(
+            f"--install is for wheels, and {choices.product} is a library.", "Leave --install out."
+        )
     if choices.target.arch != choices.build_host.arch or choices.request.board:
         raise UsageError("--install: this wheel is for another machine.", "Leave --install out.")
     try:
@@ -50,5 +53,5 @@ def install(wheel: Path, python: str, *, offline: bool) -> None:
     except CommandError as error:
         message = f"The wheel is ready in {wheel.parent}, but pip could not install it into {python}."
         raise CommandError(
-            message, "Mend what pip reports, and run the command again.", 1, error.output
+            message, "Correct what pip reports, and run the command again.", 1, error.output
         ) from None

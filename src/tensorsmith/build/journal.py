@@ -1,7 +1,6 @@
 """The journal: which steps finished, from which inputs, and what they left behind."""
 
 import dataclasses
-import hashlib
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -9,15 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tensorsmith.system.context import Context, Records
-from tensorsmith.system.files import sha256_file, write_file
-from tensorsmith.system.step import Step
+from tensorsmith.plan.model import Step
+from tensorsmith.standalone.files import digest, sha256_file, write_file
+from tensorsmith.standalone.session import Records
+from tensorsmith.system.context import Context
 
 FORMAT = 1
 
 
 @dataclass(frozen=True)
-class Entry:
+class FinishedStep:
     """A finished step."""
 
     key: str
@@ -49,19 +49,24 @@ class Journal:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def read(self, step: str) -> Entry | None:
+    def read(self, step: str) -> FinishedStep | None:
         """A step's entry."""
         try:
             data = json.loads(self._path(step).read_bytes())
-            return Entry(**data["entry"]) if data["digest"] == _digest([FORMAT, data["entry"]]) else None
+            return (
+                FinishedStep(**data["entry"])
+                if data["digest"] == digest(FORMAT, data["entry"], length=64)
+                else None
+            )
         except (OSError, ValueError, TypeError, KeyError):
             return None
 
-    def write(self, step: str, entry: Entry) -> None:
+    def write(self, step: str, entry: FinishedStep) -> None:
         """Mark a step as finished."""
         data = json.loads(json.dumps(dataclasses.asdict(entry)))
         write_file(
-            self._path(step), json.dumps({"format": FORMAT, "entry": data, "digest": _digest([FORMAT, data])})
+            self._path(step),
+            json.dumps({"format": FORMAT, "entry": data, "digest": digest(FORMAT, data, length=64)}),
         )
 
     def forget(self, step: str) -> None:
@@ -75,16 +80,12 @@ class Journal:
 def key_of(step: Step, tokens: Sequence[str], ctx: Context) -> str:
     """A digest of all that a step's result depends on. `tokens` are those of the steps it needs."""
     inputs = [action.inputs(ctx) for action in step.actions]
-    return _digest([str(ctx.cache.root), _canonical(step), inputs, list(tokens)])
+    return digest(str(ctx.cache.root), _canonical(step), inputs, list(tokens), length=64)
 
 
 def fingerprint(path: Path) -> str:
     """A file's sha256; for anything else, whether it is there."""
     return sha256_file(path) if path.is_file() else "present" if os.path.exists(path) else "absent"
-
-
-def _digest(data: Any) -> str:
-    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
 
 
 def _canonical(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""`tensorsmith.lock`: what a wheel was built from, in enough detail to build it again."""
+"""`tensorsmith.lock`: what an artifact was built from, in enough detail to build it again."""
 
 import dataclasses
 import json
@@ -9,12 +9,12 @@ from typing import Any
 from tensorsmith import __version__
 from tensorsmith.host import file as host_file
 from tensorsmith.host.model import Host
-from tensorsmith.recipes.plan import Plan
-from tensorsmith.resolve.choices import Choices
-from tensorsmith.resolve.request import Request
-from tensorsmith.system.context import Records, without_credentials
-from tensorsmith.system.errors import UsageError
-from tensorsmith.system.files import sha256_file, write_file
+from tensorsmith.plan.choices import Choices
+from tensorsmith.plan.model import Plan
+from tensorsmith.request.model import Request
+from tensorsmith.standalone.errors import UsageError
+from tensorsmith.standalone.files import sha256_file, write_file
+from tensorsmith.standalone.session import Records, without_credentials
 from tensorsmith.system.userinput import read_text
 
 NAME = "tensorsmith.lock"
@@ -31,7 +31,7 @@ RUN_SETTINGS = (
     "remote_executor",
     "remote_headers",
 )
-_HEADER = ("format", "tensorsmith", "wheel", "request", "target", "plan")
+_HEADER = ("format", "tensorsmith", "wheel", "archive", "request", "target", "plan")
 
 
 @dataclass(frozen=True)
@@ -43,22 +43,22 @@ class Lock:
     records: Records
 
 
-def write(plan: Plan, records: Records, wheel: Path, target: Host | None) -> Path:
-    """Write the lock file beside a wheel. One for another wheel there becomes `<that wheel>.lock`."""
+def write(plan: Plan, records: Records, artifact: Path, target: Host | None) -> Path:
+    """Write the lock file beside an artifact. One for another artifact there becomes `<its name>.lock`."""
     request = dataclasses.asdict(_pinned(plan.choices))
     document = {
         "format": FORMAT,
         "tensorsmith": __version__,
-        "wheel": {"file": wheel.name, "sha256": sha256_file(wheel)},
+        plan.artifact_key: {"file": artifact.name, "sha256": sha256_file(artifact)},
         "request": {key: value for key, value in request.items() if value and key not in RUN_SETTINGS},
         "target": host_file.to_json(target) if target else None,
         "plan": plan.to_json(),
         **records,
     }
-    path = wheel.with_name(NAME)
-    other = _wheel_of(path)
-    if other and other != wheel.name and wheel.with_name(other).exists():
-        path.replace(wheel.with_name(f"{other}.lock"))
+    path = artifact.with_name(NAME)
+    other = _artifact_of(path)
+    if other and other != artifact.name and artifact.with_name(other).exists():
+        path.replace(artifact.with_name(f"{other}.lock"))
     write_file(path, without_credentials(json.dumps(document, indent=2, ensure_ascii=False)) + "\n")
     return path
 
@@ -87,7 +87,8 @@ def _request(stored: dict[str, Any]) -> Request:
         if key not in defaults or key in RUN_SETTINGS:
             raise ValueError(f"its request has the unknown key '{key}'")
         expected = {tuple: list, bool: bool}.get(type(defaults[key]), str)
-        if not isinstance(value, expected) or (isinstance(value, list) and {str} < {str, *map(type, value)}):
+        items = value if isinstance(value, list) else []
+        if not isinstance(value, expected) or not all(isinstance(item, str) for item in items):
             raise ValueError(f"its request's '{key}' has the wrong type")
     values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()}
     return Request(**values)
@@ -96,24 +97,26 @@ def _request(stored: dict[str, Any]) -> Request:
 def _pinned(choices: Choices) -> Request:
     """The request that leaves the resolver nothing to choose. A path that the user gave stays a path."""
     request = choices.request
-    tools = {kind: getattr(choices, kind) for kind in ("python", "bazel", "cuda", "cudnn", "nccl")}
-    pins: dict[str, Any] = {kind: tool.version for kind, tool in tools.items() if tool}
+    pins: dict[str, Any] = {kind: tool.version for kind, tool in choices.tools.items() if tool}
     pins["compiler"] = f"{choices.compiler.name}@{choices.compiler.version}"
     if choices.cuda:
         pins.setdefault("nccl", "none")
         pins["cuda_compiler"] = choices.cuda_compiler
-    if choices.product == "tensorflow":
+    if "cuda" in choices.engine_facts.tools:
         pins["gpu"] = ",".join(choices.gpu_archs) or "none"
     if not request.board:
         pins["cpu"] = choices.cpu
+    if "cpu-feature" in choices.engine_facts.options and not request.plain:
+        pins["cpu_features"] = tuple(sorted(choices.extra_cpu_features))
     if not request.source and not request.ref:
         pins["version"] = choices.version
     pins = {key: value for key, value in pins.items() if "/" not in (getattr(request, key) or "")}
     return dataclasses.replace(request, engine=choices.engine, **pins)
 
 
-def _wheel_of(lock: Path) -> str | None:
+def _artifact_of(lock: Path) -> str | None:
     try:
-        return Path(json.loads(lock.read_bytes())["wheel"]["file"]).name
-    except (OSError, ValueError, TypeError, KeyError):
+        document = json.loads(lock.read_bytes())
+        return Path(document.get("archive", document.get("wheel"))["file"]).name
+    except (OSError, ValueError, TypeError, KeyError, AttributeError):
         return None

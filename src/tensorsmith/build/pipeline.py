@@ -1,32 +1,40 @@
-"""From a plan to a wheel and its lock file."""
+"""From a plan to its artifact and lock file."""
 
-import dataclasses
 import os
+import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tensorsmith.build import install, lockfile, preflight
-from tensorsmith.build.prefetch import prefetching
-from tensorsmith.build.runner import Runner, StepResult
+from tensorsmith.build import install, lockfile
+from tensorsmith.build.runner import Runner, StepResult, prefetching
+from tensorsmith.engines.bazel.folders import can_move
 from tensorsmith.host.model import Host
-from tensorsmith.recipes.plan import Plan, make_plan
+from tensorsmith.plan import placeholders
+from tensorsmith.plan.model import Plan, make_plan
 from tensorsmith.resolve.resolver import resolve
 from tensorsmith.sources import facts
-from tensorsmith.system import refs
+from tensorsmith.standalone.errors import (
+    Finding,
+    StepError,
+    TensorsmithError,
+    UnreachableError,
+    UsageError,
+    did_you_mean,
+)
+from tensorsmith.standalone.files import GIB, copy_file, locked, nearest_existing
+from tensorsmith.standalone.session import Reporter
 from tensorsmith.system.cache import Cache
-from tensorsmith.system.context import Context, Reporter
-from tensorsmith.system.download import UnreachableError
-from tensorsmith.system.errors import StepError, TensorsmithError
-from tensorsmith.system.files import copy_file
-from tensorsmith.system.locks import locked
+from tensorsmith.system.context import Context
+
+_BEFORE_COMPILE_SHARE = 0.25  # of the estimate, for a run that stops before the compile
 
 
 @dataclass(frozen=True)
 class BuildResult:
-    """What a build made. After `until`, `lock` is None and `wheel`, if any, is unchecked and in `work`."""
+    """What a build made. After `until`, `lock` is None and the artifact, if any, is unchecked and in `work`."""
 
     plan: Plan  # as it stood once the source was read
     work: Path
@@ -35,6 +43,12 @@ class BuildResult:
     lock: Path | None = None
     checks: dict[str, Any] | None = None
     installed_into: str | None = None
+    archive: Path | None = None  # of a library, in place of `wheel`
+
+    @property
+    def artifact(self) -> Path | None:
+        """The wheel or the archive."""
+        return self.wheel or self.archive
 
     def to_json(self) -> dict[str, Any]:
         """The form that `build --json` prints."""
@@ -49,6 +63,7 @@ class BuildResult:
         ]
         return {
             "wheel": self.wheel and str(self.wheel),
+            "archive": self.archive and str(self.archive),
             "lock": self.lock and str(self.lock),
             "work": str(self.work),
             "installed_into": self.installed_into,
@@ -62,55 +77,50 @@ def context_for(plan: Plan, cache: Cache, reporter: Reporter) -> Context:
     """The context in which a plan's steps run."""
     choices, request = plan.choices, plan.choices.request
     ctx = Context(
-        cache, reporter=reporter, offline=request.offline, sources=request.sources, locked=plan.locked
+        cache,
+        reporter=reporter,
+        offline=request.offline,
+        sources=request.sources,
+        mirror=request.mirror,
+        locked=plan.locked,
     )
-    ctx.mirror = request.mirror
     ctx.secrets = tuple(header.partition("=")[2] for header in request.remote_headers)
-    ctx.bind(refs.CACHE, cache.root)
-    ctx.bind(refs.WORK, cache.entry("builds", plan.folder_name))
-    ctx.bind(refs.JOBS, str(choices.jobs))
-    ctx.bind(refs.MEMORY_MB, str(choices.memory >> 20))
-    ctx.bind(refs.HOST_PATH, os.environ.get("PATH", os.defpath))
+    ctx.bind(placeholders.CACHE, cache.root)
+    ctx.bind(placeholders.WORK, cache.entry("builds", plan.folder_name))
+    ctx.bind(placeholders.JOBS, str(choices.jobs))
+    ctx.bind(placeholders.MEMORY_MB, str(choices.memory >> 20))
+    ctx.bind(placeholders.HOST_PATH, os.environ.get("PATH", os.defpath))
     return ctx
 
 
 def run(
     plan: Plan, ctx: Context, out: Path, *, until: str | None = None, install_it: bool = False
 ) -> BuildResult:
-    """Run a plan's steps up to `until`, and deliver the wheel if they all ran."""
+    """Run a plan's steps up to `until`, and deliver the artifact if they all ran."""
     whole = until in (None, plan.steps[-1].name)
-    preflight.check_until(plan, until)
+    check_until(plan, until)
     if whole:
-        preflight.check_out(out)
+        check_out(out)
     python = install.environment_for(plan.choices) if install_it and whole else None
     if until == "resolve":
-        return BuildResult(plan, ctx.path(refs.WORK))
+        return BuildResult(plan, ctx.path(placeholders.WORK))
     name = plan.folder_name
     work = ctx.cache.folder("builds", name)
     with locked(ctx.cache.lock_path("builds", name, "run"), _say_waiting(ctx, work)):
-        preflight.check_disk(plan, work, until)
+        check_disk(plan, work, until)
         runner = Runner(work, ctx, plan.choices.product)
         plan = _run_steps(plan, runner, until)
         steps, records = tuple(runner.results.values()), runner.records
-        wheel = ctx.path(refs.WHEEL) if refs.WHEEL.name in ctx.bindings else None
-        if not whole or wheel is None:
-            return BuildResult(plan, work, steps, wheel, checks=records.get("checks"))
-        copy_file(wheel, out / wheel.name)
-        wheel = out / wheel.name
-        lock = lockfile.write(plan, records, wheel, _other_target(plan))
-    if python:
-        install.install(wheel, python, offline=ctx.offline)
-    return BuildResult(plan, work, steps, wheel, lock, records.get("checks"), python)
-
-
-def within_reach(plan: Plan, failure: StepError) -> Plan | None:
-    """The plan for a release that Debian has, if the user left the release open and upstream did not answer."""
-    choices, request = plan.choices, plan.choices.request
-    left_open = request.sources == "auto" and not (request.version or request.ref or request.source)
-    if not (left_open and failure.step == "source" and isinstance(failure.__cause__, UnreachableError)):
-        return None
-    other = resolve(dataclasses.replace(request, sources="distro"), choices.build_host, _other_target(plan))
-    return make_plan(other) if other.version != choices.version else None
+        made = ctx.path(placeholders.ARTIFACT) if placeholders.ARTIFACT.name in ctx.bindings else None
+        lock = None
+        if whole and made:
+            copy_file(made, out / made.name)
+            made = out / made.name
+            lock = lockfile.write(plan, records, made, _other_target(plan))
+    if python and made:
+        install.install(made, python, offline=ctx.offline)
+    wheel, archive = (made, None) if plan.artifact_key == "wheel" else (None, made)
+    return BuildResult(plan, work, steps, wheel, lock, records.get("checks"), python, archive)
 
 
 def gather(plan: Plan, ctx: Context) -> Plan:
@@ -118,11 +128,13 @@ def gather(plan: Plan, ctx: Context) -> Plan:
     runner = Runner(ctx.cache.folder("builds", plan.folder_name), ctx, plan.choices.product)
     plan = _with_source(plan, runner)
     # Bazel can tell what it needs only in a configured tree.
-    preparing = ("source", "provision", *(["configure"] if plan.choices.engine == "bazel" else []))
+    preparing = ("source", "provision", *(["configure"] if plan.choices.bazel else []))
     for step in plan.steps:
         if step.name in preparing:
             runner.run(step)
-    runner.aside(prefetching(step for step in plan.steps if step.name not in (*preparing, "canary")))
+    runner.run_unjournalled(
+        prefetching(step for step in plan.steps if step.name not in (*preparing, "canary"))
+    )
     return plan
 
 
@@ -134,7 +146,7 @@ def _with_source_offline(first: Plan, runner: Runner) -> Plan:
         plan = _with_source(first, runner)
     with _noting_absences(failures):
         runner.run(next(step for step in plan.steps if step.name == "provision"))
-        runner.aside(prefetching(step for step in plan.steps if step.name == "verify"))
+        runner.run_unjournalled(prefetching(step for step in plan.steps if step.name == "verify"))
     if failures:
         fix = "Run `tensorsmith cache bundle` with the same choices where there is a network, and `cache import` here."
         raise UnreachableError("\n".join(failure.message for failure in failures), fix)
@@ -171,9 +183,9 @@ def _with_source(plan: Plan, runner: Runner) -> Plan:
     earlier run is asked first, or every run would make it twice.
     """
     source = plan.steps[0]
-    if (tree := runner.earlier_bindings(source.name).get(refs.SOURCE.name)) and os.path.isdir(tree):
+    if (tree := runner.earlier_bindings(source.name).get(placeholders.SOURCE.name)) and os.path.isdir(tree):
         try:
-            earlier = _replanned(plan, Path(tree))
+            earlier = replanned(plan, Path(tree))
         except TensorsmithError:
             pass  # that tree is damaged or out of date; the fresh one decides
         else:
@@ -181,10 +193,12 @@ def _with_source(plan: Plan, runner: Runner) -> Plan:
                 runner.run(earlier.steps[0])
                 return earlier
     runner.run(source)
-    return _replanned(plan, runner.ctx.path(refs.SOURCE))
+    tree = runner.ctx.bindings.get(placeholders.SOURCE.name)
+    return replanned(plan, Path(tree)) if tree else plan
 
 
-def _replanned(plan: Plan, tree: Path) -> Plan:
+def replanned(plan: Plan, tree: Path) -> Plan:
+    """The plan for the same request, corrected by what a tree says about itself."""
     choices = plan.choices
     return make_plan(resolve(choices.request, choices.build_host, _other_target(plan), facts.read(tree)))
 
@@ -197,3 +211,47 @@ def _other_target(plan: Plan) -> Host | None:
 
 def _say_waiting(ctx: Context, work: Path) -> Callable[[], None]:
     return lambda: ctx.notice(f"Waiting for another build that is using {work}")
+
+
+def check_until(plan: Plan, until: str | None) -> None:
+    """Refuse a step that the plan does not have."""
+    names = ["resolve", *(step.name for step in plan.steps)]
+    if until is not None and until not in names:
+        raise UsageError(f"--until: this plan has no step '{until}'.", did_you_mean(until, names))
+
+
+def check_out(out: Path) -> None:
+    """Refuse an output folder that cannot be written."""
+    existing = nearest_existing(out)
+    if not existing.is_dir():
+        raise UsageError(f"--out: {existing} is not a folder.", "Name a folder.")
+    if not os.access(existing, os.W_OK | os.X_OK):
+        raise UsageError(f"--out: cannot write to {existing}.", "Name a folder that you can write to.")
+
+
+def check_disk(plan: Plan, work: Path, until: str | None) -> None:
+    """Refuse to start with less room than the low estimate. What an earlier run left counts as room."""
+    names = [step.name for step in plan.steps]
+    stops_early = until in names and "compile" in names[names.index(until) + 1 :]
+    low, high = (int(gib * GIB) for gib in plan.choices.estimate.disk_gib)
+    compiles_elsewhere = plan.choices.bazel and can_move(work, high)
+    needed = low * (_BEFORE_COMPILE_SHARE if stops_early or compiles_elsewhere else 1)
+    known = plan.choices.build_host.disk_free_gib  # heeds quotas
+    free = min(shutil.disk_usage(work).free, float("inf") if known is None else known * GIB)
+    if free < needed and free + _size(work) < needed:
+        message = (
+            f"This build needs {needed / GIB:.1f} GiB or more; the cache's disk has {free / GIB:.1f} GiB."
+        )
+        fix = "Free some space (`tensorsmith cache clean`), or set TENSORSMITH_CACHE to a larger disk."
+        raise TensorsmithError(
+            "There is too little free disk space.", "", [Finding("disk-full", "error", message, fix)]
+        )
+
+
+def _size(folder: Path) -> int:
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(OSError):
+                total += os.lstat(os.path.join(parent, name)).st_size
+    return total

@@ -3,18 +3,20 @@
 import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
-from tensorsmith.build.journal import Entry, Journal, fingerprint, key_of
-from tensorsmith.system.cache import MARKER
-from tensorsmith.system.context import Context, Records
-from tensorsmith.system.errors import CommandError, StepError, TensorsmithError, from_os_error
-from tensorsmith.system.findings import Finding
-from tensorsmith.system.step import Step
+from tensorsmith.build.journal import FinishedStep, Journal, fingerprint, key_of
+from tensorsmith.diagnose import explain_file
+from tensorsmith.plan.actions import Action
+from tensorsmith.plan.model import Step
+from tensorsmith.standalone.cache import MARKER
+from tensorsmith.standalone.errors import CommandError, Finding, StepError, TensorsmithError, from_os_error
+from tensorsmith.standalone.session import Records
+from tensorsmith.system.context import Context
 
 
 @dataclass(frozen=True)
@@ -30,14 +32,14 @@ class StepResult:
 class Runner:
     """Runs steps in the order given. The caller holds the work folder's lock."""
 
-    def __init__(self, work: Path, ctx: Context, product: str) -> None:
+    def __init__(self, work: Path, ctx: Context, product: str | None) -> None:
         self.ctx = ctx
         self._product = product
         self.results: dict[str, StepResult] = {}
         self._journal = Journal(work / "journal")
         self._logs = work / "logs"
         self._marker = work / MARKER if (work / MARKER).exists() else None
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, FinishedStep] = {}
 
     @property
     def records(self) -> Records:
@@ -72,7 +74,7 @@ class Runner:
         self.results[step.name] = result
         self.ctx.reporter.step_finished(step.name, result.seconds, skipped=skipped)
 
-    def aside(self, step: Step) -> None:
+    def run_unjournalled(self, step: Step) -> None:
         """Run a step that is no part of the result: it is logged, but always runs and no step needs it."""
         started = time.monotonic()
         self._execute(step, key="")
@@ -83,11 +85,11 @@ class Runner:
         needed = [name for name in earlier if step.needs is None or name in step.needs]
         return key_of(step, [self._entries[name].token for name in needed], self.ctx)
 
-    def _finished(self, step: Step, key: str) -> Entry | None:
+    def _finished(self, step: Step, key: str) -> FinishedStep | None:
         entry = self._journal.read(step.name)
         return entry if entry and entry.key == key and entry.still_holds(self.ctx) else None
 
-    def _execute(self, step: Step, key: str) -> Entry:
+    def _execute(self, step: Step, key: str) -> FinishedStep:
         ctx = self.ctx
         self._journal.forget(step.name)
         if earlier := self._entries.pop(step.name, None):
@@ -113,7 +115,7 @@ class Runner:
             raise
         bound = {name: value for name, value in ctx.bindings.items() if before.get(name) != value}
         cache_entries = [list(pair) for pair in dict.fromkeys(ctx.cache.used[used:])]
-        entry = Entry(
+        entry = FinishedStep(
             key, os.urandom(8).hex(), bound, json.loads(json.dumps(ctx.records)), outputs, cache_entries
         )
         self._journal.write(step.name, entry)
@@ -137,12 +139,10 @@ class Runner:
                 self.ctx.write_log = None
 
     def _failure(self, step: Step, error: TensorsmithError | OSError) -> StepError:
-        """Word a failure. An action that knows its cause says so; for a program's, the log is searched."""
-        from tensorsmith.diagnose import explain_file
-
+        """Describe a failure. An action that knows its cause says so; for a program's, the log is searched."""
         cause = from_os_error(error) if isinstance(error, OSError) else error
         log = self._log_path(step)
-        if self._marker and not self._marker.exists():  # whatever failed, it was for that
+        if self._marker and not self._marker.exists():  # then that is the real cause
             message = f"The work folder {self._marker.parent} was removed while the build ran."
             fix = "Run the command again, with TENSORSMITH_CACHE set to a folder that nothing cleans out."
             return StepError(step.name, str(log), TensorsmithError(message, fix), ())
@@ -164,3 +164,23 @@ def _outputs(step: Step, ctx: Context) -> dict[str, str]:
         if found == "absent":
             raise TensorsmithError(f"It did not produce {path}.", "See the log for what it did instead.")
     return outputs
+
+
+@dataclass(frozen=True)
+class _Prefetch(Action):
+    minor = True
+    action: Action
+
+    def describe(self) -> str:
+        return f"Fetch for: {self.action.describe()}"
+
+    def run(self, ctx: Context) -> None:
+        self.action.prefetch(ctx)
+
+    def shell(self) -> list[str]:
+        return []  # a script fetches as it goes
+
+
+def prefetching(steps: Iterable[Step]) -> Step:
+    """The step that prefetches for these."""
+    return Step("fetch", tuple(_Prefetch(action) for step in steps for action in step.actions))

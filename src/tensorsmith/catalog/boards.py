@@ -1,15 +1,20 @@
-"""Boards, their architectures and the systems they run: data/boards.toml."""
+"""Boards, their architectures and the systems they run."""
 
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Literal
 
-from tensorsmith.catalog.load import Table, table
-from tensorsmith.system.errors import UsageError, did_you_mean
+from tensorsmith.catalog.rows import Range, Row, Version
+from tensorsmith.catalog.table import Table
+from tensorsmith.standalone.errors import UsageError, did_you_mean
 
 
-class Architecture(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Architecture(Row):
     """One architecture, as each tool spells it."""
+
+    key_field = "name"
 
     name: str  # as `uname -m` and a wheel's tag do
     processor: str  # CMAKE_SYSTEM_PROCESSOR
@@ -20,12 +25,15 @@ class Architecture(NamedTuple):
     packages_need: str | None = None  # the least board that runs Debian's packages, where this one cannot
 
 
-class Board(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Board(Row):
     """A board with a 32-bit or a 64-bit system."""
+
+    key_field = "name"
 
     name: str
     title: str
-    arch: str  # "aarch64", "armv7l" or "armv6l"
+    arch: Literal["aarch64", "armv7l", "armv6l"]
     cpu: str
     flags: tuple[str, ...]  # for GCC and Clang
     features: tuple[str, ...]
@@ -35,16 +43,19 @@ class Board(NamedTuple):
     aliases: tuple[str, ...] = ()
 
 
-class System(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class System(Row):
     """A release of the operating system on a board."""
+
+    key_field = "name"
 
     name: str
     title: str
     os: str
-    glibc: str
-    glibcxx: str
-    python: str
-    gcc: str | None = None
+    glibc: Version
+    glibcxx: Version
+    python: Version
+    gcc: Version | None = None
     suite: str | None = None
     python_needs: tuple[str, ...] = ()  # packages whose headers its Python.h includes
     numpy_flags: tuple[str, ...] = ()  # that let a module load under its NumPy
@@ -52,19 +63,57 @@ class System(NamedTuple):
     aliases: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True, kw_only=True)
+class CrossTools(Row):
+    """Where cross compilers and emulators come from."""
+
+    hosts: Mapping[str, str]  # the triplet of each architecture that can build for a board
+    compiler_skip: tuple[str, ...]
+    sanitizers: tuple[str, ...]
+    qemu_suite: str
+    numpy_suite: str
+    flatc_releases: Range
+    conda_gcc: Version
+    conda_gcc_range: Range
+    conda_glibc: Version
+    manylinux: tuple[str, ...]
+    debian_hosts: tuple[str, ...] = ()  # unused; users' catalogs may still set it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Defaults(Row):
+    """What a request that names no system gets."""
+
+    system: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Boards(Row):
+    """The table `boards`."""
+
+    defaults: Defaults
+    tools: CrossTools
+    arch: Mapping[str, Architecture]
+    board: Mapping[str, Board]
+    system: Mapping[str, System]
+
+
+table = Table("boards", Boards)
+
+
 def architecture(name: str) -> Architecture:
     """The architecture that a board's `arch` names."""
-    return Architecture(name, **_fields(table("boards")["arch"][name]))
+    return table().arch[name]
 
 
 def all_boards() -> list[Board]:
     """Every board, in the catalog's order."""
-    return [Board(name, **_fields(row)) for name, row in table("boards")["board"].items()]
+    return list(table().board.values())
 
 
 def all_systems() -> list[System]:
     """Every system, in the catalog's order."""
-    return [System(name, **_fields(row)) for name, row in table("boards")["system"].items()]
+    return list(table().system.values())
 
 
 def board(name: str) -> Board:
@@ -78,7 +127,7 @@ def system(name: str | None = None) -> System:
     """A system by its name or an alias; the default one for None."""
     known = {each.name: each for each in all_systems()}
     others = {key: each.aliases for key, each in known.items()}
-    return known[_find(name or table("boards")["defaults"]["system"], others, "system")]
+    return known[_find(name or table().defaults.system, others, "system")]
 
 
 def _find(word: str, aliases: Mapping[str, tuple[str, ...]], kind: str) -> str:
@@ -93,8 +142,3 @@ def _find(word: str, aliases: Mapping[str, tuple[str, ...]], kind: str) -> str:
 
 def _squeezed(word: str) -> str:
     return re.sub(r"[\s_-]+", "", word.lower())
-
-
-def _fields(row: Table) -> dict[str, Any]:
-    kept = {key: value for key, value in row.items() if key not in ("source", "unconfirmed")}
-    return {key: tuple(value) if isinstance(value, list) else value for key, value in kept.items()}

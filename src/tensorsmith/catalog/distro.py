@@ -1,133 +1,130 @@
-"""Which of Debian's packages stand in for upstream's sources."""
+"""Which of Debian's packages stand in for upstream's sources, and where their files are."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
-from tensorsmith.catalog import load, versions
-from tensorsmith.system.errors import UsageError
+from tensorsmith.catalog.rows import Range, Row, Version
+from tensorsmith.catalog.table import Table
+from tensorsmith.standalone import versions
 
 
-@dataclass(frozen=True)
-class SourcePackage:
+@dataclass(frozen=True, kw_only=True)
+class SourcePackage(Row):
     """A source package's orig tarball, known by its sha256."""
 
     package: str
     sha256: str
     suites: tuple[str, ...]
     version: str = ""
-    by_variable: bool = False
+    by_variable: bool = False  # CMake takes its folder as <NAME>_SOURCE_DIR
 
 
-@dataclass(frozen=True)
-class LiteDependencies:
-    """TensorFlow Lite's third-party sources by their CMake names, and the names that need no source."""
+@dataclass(frozen=True, kw_only=True)
+class DebianRelease(Row):
+    """A TensorFlow release as Debian has it: the tree, and Lite's dependencies by their CMake names."""
 
-    packages: tuple[tuple[str, SourcePackage], ...]
-    empty: tuple[str, ...]
+    tree: SourcePackage | None = None
+    lite: Mapping[str, SourcePackage] = field(default_factory=dict)
+    serves: Range | None = None  # the releases that these dependencies suit, if more than this one
+    empty: tuple[str, ...] = ()  # dependencies that need no source
 
 
-@dataclass(frozen=True)
-class ArchiveFile:
-    """A file of Debian's archive. `path` is below the top of a mirror.
+@dataclass(frozen=True, kw_only=True)
+class Debian(Row):
+    """The names of Debian's releases and architectures, and the public archives' addresses."""
 
-    The snapshot service finds it by its `sha1`, or by a `date` on which the archive held it.
-    """
+    suites: tuple[str, ...]
+    architectures: Mapping[str, str]  # by the name that `uname -m` gives
+    archives: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tarball(Row):
+    """Where a source tarball is in the archive."""
 
     path: str
-    sha256: str
     sha1: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RuyBuild(Row):
+    """Debian's static ruy libraries for one architecture."""
+
+    triplet: str
+    sha256: str
+    neon: bool = True
+    glibc: Version | None = None  # the oldest that they link against
+
+
+@dataclass(frozen=True, kw_only=True)
+class PrebuiltRuy(Row):
+    """The package that stands in for ruy's source."""
+
+    rest_field = "builds"
+
+    package: str
+    suite: str
+    builds: Mapping[str, RuyBuild]  # by Debian's architecture
+
+
+@dataclass(frozen=True, kw_only=True)
+class Distro(Row):
+    """The table `distro`."""
+
+    debian: Debian
+    releases: Mapping[str, DebianRelease]
+    tarballs: Mapping[str, Tarball]  # by sha256
+    prebuilt_ruy: PrebuiltRuy
+
+
+@dataclass(frozen=True, kw_only=True)
+class PinnedSet(Row):
+    """The version, path and sha256 of each binary package in a set."""
+
     date: str = ""
-
-    @property
-    def name(self) -> str:
-        """The file's name."""
-        return self.path.rpartition("/")[2]
+    packages: Mapping[str, tuple[str, str, str]]
 
 
-def source_file(sha256: str) -> ArchiveFile | None:
-    """The source tarball with that hash, if the catalog knows its path."""
-    row = load.table("distro")["tarballs"].get(sha256)
-    try:
-        return ArchiveFile(sha256=sha256, **row) if row else None
-    except TypeError as error:
-        raise UsageError(
-            f"The catalog's tarball {row!r} is not valid: {error}", "It needs path, and may have sha1."
-        ) from None
+@dataclass(frozen=True, kw_only=True)
+class PinnedSets(Row):
+    """The table `debian_packages`."""
+
+    sets: Mapping[str, PinnedSet]
 
 
-def binary_files(key: str) -> dict[str, tuple[str, ArchiveFile]]:
-    """The version and file of each package in a pinned set; empty if the catalog has no such set."""
-    pinned = load.table("debian_packages")["sets"].get(key, {})
-    return {
-        name: (version, ArchiveFile(path, sha256, date=pinned.get("date", "")))
-        for name, (version, path, sha256) in pinned.get("packages", {}).items()
-    }
-
-
-def archives() -> list[str]:
-    """The address forms of the public archives, with {path}, {name}, {sha1} and {date} left to fill."""
-    forms = load.table("distro")["debian"]["archives"]
-    if not isinstance(forms, list) or not all(isinstance(form, str) for form in forms):
-        raise UsageError("The catalog's distro.debian.archives is not a list of addresses.", "Correct it.")
-    return forms
-
-
-def public_addresses(file: ArchiveFile) -> list[str]:
-    """Where the public archives keep a file."""
-    found = archives()
-    values = {"{path}": file.path, "{name}": file.name, "{sha1}": file.sha1, "{date}": file.date}
-    for field, value in values.items():
-        found = [form.replace(field, value) for form in found if value or field not in form]
-    return found
-
-
-def prebuilt_ruy_glibc(machine: str) -> str:
-    """The oldest glibc against which Debian's ruy for an architecture links."""
-    return str(load.table("distro")["prebuilt_ruy"].get(architecture(machine), {}).get("glibc", "0"))
-
-
-def builds_lite(version: str, machine: str, glibc: str | None) -> bool:
-    """Whether Debian has the tree and all dependencies of a Lite release, for a target with that glibc."""
-    has_ruy = architecture(machine) in load.table("distro")["prebuilt_ruy"]
-    links = not glibc or versions.matches(glibc, f">={prebuilt_ruy_glibc(machine)}")
-    return bool(tree(version) and lite_dependencies(version)) and has_ruy and links
+table = Table("distro", Distro)
+pinned = Table("debian_packages", PinnedSets)
 
 
 def releases() -> list[str]:
     """The TensorFlow releases that Debian's archive has."""
-    return list(load.table("distro")["releases"])
+    return list(table().releases)
 
 
 def tree(version: str) -> SourcePackage | None:
     """The source package of a TensorFlow release, if there is one."""
-    release = load.table("distro")["releases"].get(version, {})
-    return _package(release["tree"]) if "tree" in release else None
+    release = table().releases.get(version)
+    return release.tree if release else None
 
 
-def lite_dependencies(version: str) -> LiteDependencies | None:
-    """The source packages with which a release's TensorFlow Lite builds, if they are known."""
-    for name, release in load.table("distro")["releases"].items():
-        if "lite" in release and versions.matches(version, release.get("serves", name)):
-            packages = tuple((cmake_name, _package(row)) for cmake_name, row in release["lite"].items())
-            return LiteDependencies(packages, tuple(release.get("empty", ())))
-    return None
+def lite_dependencies() -> dict[str, DebianRelease]:
+    """The sets of Lite's dependencies, by the range of releases that each serves."""
+    return {release.serves or name: release for name, release in table().releases.items() if release.lite}
 
 
 def architecture(machine: str) -> str | None:
     """Debian's name for an architecture as `uname -m` spells it; None if Debian has no such port."""
-    names: dict[str, str] = load.table("distro")["debian"]["architectures"]
-    return names.get(machine)
+    return table().debian.architectures.get(machine)
 
 
-def suites() -> list[str]:
-    """The names of Debian's releases."""
-    return list(load.table("distro")["debian"]["suites"])
+def prebuilt_ruy(machine: str) -> RuyBuild | None:
+    """Debian's ruy for an architecture."""
+    return table().prebuilt_ruy.builds.get(architecture(machine) or "")
 
 
-def _package(row: dict[str, Any]) -> SourcePackage:
-    try:
-        return SourcePackage(**{**row, "suites": tuple(row["suites"])})
-    except (KeyError, TypeError) as error:
-        raise UsageError(
-            f"The catalog's distro row {row!r} is not valid: {error}", "It needs package, sha256 and suites."
-        ) from None
+def builds_lite(version: str, machine: str, glibc: str | None) -> bool:
+    """Whether Debian has the tree and all dependencies of a Lite release, for a target with that glibc."""
+    ruy = prebuilt_ruy(machine)
+    if not (ruy and tree(version) and any(versions.matches(version, span) for span in lite_dependencies())):
+        return False
+    return not (glibc and ruy.glibc) or versions.matches(glibc, f">={ruy.glibc}")

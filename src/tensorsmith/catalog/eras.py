@@ -1,51 +1,35 @@
 """How each TensorFlow release is configured, compiled and packaged. `data/eras.toml` explains the fields."""
 
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
-from typing import TypeVar
 
-from tensorsmith.catalog import load, versions
-from tensorsmith.system.errors import UsageError
-
-
-@dataclass(frozen=True, kw_only=True)
-class Row:
-    """What every row has: where it applies, and where it was learned."""
-
-    id: str = ""
-    releases: str = ""
-    when: Sequence[str] = ()
-    source: str = ""
-
-    def applies(self, version: str, traits: Set[str]) -> bool:
-        """Whether the row holds for a release and a build with these traits."""
-        wanted = all((trait.lstrip("!") in traits) != trait.startswith("!") for trait in self.when)
-        return wanted and versions.matches(version, self.releases)
+from tensorsmith.catalog.rows import Conditional, Facts, Regex, Row, first, matching
+from tensorsmith.catalog.table import Table
 
 
 @dataclass(frozen=True, kw_only=True)
-class Setting(Row):
+class Setting(Conditional):
     """Answers for configure and options for Bazel that belong together."""
 
     answers: Mapping[str, str] = field(default_factory=dict)
-    written: Sequence[str] = ()
-    blank: Sequence[str] = ()
+    written: tuple[str, ...] = ()
+    blank: tuple[Regex, ...] = ()
     optional: bool = False
-    options: Sequence[str] = ()
-    fixes: Sequence[str] = ()
-    refuse: Sequence[str] = ()
+    options: tuple[str, ...] = ()
+    fixes: tuple[str, ...] = ()
+    refuse: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
-class Feature(Row):
+class Feature(Conditional):
     """Something that --with and --without name."""
 
     name: str
     default: bool
     needs: str = ""
     answer: str = ""
-    on: Sequence[str] = ()
-    off: Sequence[str] = ()
+    on: tuple[str, ...] = ()
+    off: tuple[str, ...] = ()
 
     @property
     def fixed(self) -> bool:
@@ -54,69 +38,73 @@ class Feature(Row):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Packaging(Row):
+class Packaging(Conditional):
     """A way to make the wheel: `script` builds a program that makes it, and `rule` makes it in Bazel."""
 
     target: str
 
 
-@dataclass(frozen=True)
-class Library:
+@dataclass(frozen=True, kw_only=True)
+class Library(Row):
     """A bundled library that systems often have too, and its names in TF_SYSTEM_LIBS."""
+
+    key_field = "name"
 
     name: str
     header: str
-    names: Sequence[str]
+    names: tuple[str, ...]
 
 
-_Row = TypeVar("_Row", bound=Row)
+@dataclass(frozen=True, kw_only=True)
+class DownloadsCompiler(Conditional):
+    """The releases whose Bazel fetches a compiler, and the config by which a tree shows that."""
+
+    config: str
 
 
-def _rows(key: str, kind: type[_Row]) -> Iterator[_Row]:
-    for row in load.table("eras")[key]:
-        try:
-            yield kind(**row)
-        except TypeError as error:
-            message = f"The catalog's eras.{key} row {row!r} is malformed: {error}."
-            raise UsageError(message, f"Correct it in {load.user_file()}.") from None
+@dataclass(frozen=True, kw_only=True)
+class Eras(Row):
+    """The table `eras`."""
+
+    downloads_compiler: DownloadsCompiler
+    host_configuration: Conditional
+    setting: tuple[Setting, ...]
+    packaging: tuple[Packaging, ...]
+    feature: tuple[Feature, ...]
+    libraries: Mapping[str, Library]
+
+
+table = Table("eras", Eras)
 
 
 def settings(version: str, traits: Set[str]) -> list[Setting]:
     """The settings of a build, in the order in which their options must be given."""
-    return [row for row in _rows("setting", Setting) if row.applies(version, traits)]
+    return matching(table().setting, {"tf": [version], "traits": traits})
 
 
 def features(version: str, traits: Set[str] = frozenset()) -> dict[str, Feature]:
     """The features that a release knows, by name."""
-    rows = [row for row in _rows("feature", Feature) if row.applies(version, traits)]
-    return {row.name: row for row in reversed(rows)}  # the user's rows come first, and win
-
-
-def feature_names() -> set[str]:
-    """The features that any release knows."""
-    return {row.name for row in _rows("feature", Feature)}
+    facts: Facts = {"tf": [version], "traits": traits}
+    names = [row.name for row in table().feature if row.when.holds(facts)]
+    return {name: first((row for row in table().feature if row.name == name), facts) for name in names}
 
 
 def packaging(version: str, targets: Set[str] = frozenset()) -> Packaging:
     """The release's way to package, or another if only that one is among the tree's `targets`."""
-
-    def rank(row: Packaging) -> tuple[bool, bool]:
-        return row.target in targets, row.applies(version, frozenset())
-
-    return max(_rows("packaging", Packaging), key=rank)
+    return max(table().packaging, key=lambda row: (row.target in targets, row.when.holds({"tf": [version]})))
 
 
 def downloads_compiler(version: str, configs: Set[str] = frozenset()) -> bool:
     """Whether Bazel fetches the C++ compiler unless told not to. The tree's `configs`, if known, decide."""
-    fact = load.table("eras")["downloads_compiler"]
-    return fact["config"] in configs if configs else versions.matches(version, fact["releases"])
+    fact = table().downloads_compiler
+    return fact.config in configs if configs else fact.when.holds({"tf": [version]})
 
 
 def has_host_configuration(bazel: str) -> bool:
     """Whether this Bazel can be told to build its helper programs in the target's configuration."""
-    return versions.matches(bazel, load.table("eras")["host_configuration"]["bazel"])
+    return table().host_configuration.when.holds({"bazel": [bazel]})
 
 
 def libraries() -> list[Library]:
     """The libraries whose system headers can get in the way, or be used with --system-libs."""
-    return [Library(name, **row) for name, row in load.table("eras")["libraries"].items()]
+    return list(table().libraries.values())

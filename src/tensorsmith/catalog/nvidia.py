@@ -1,68 +1,166 @@
-"""CUDA's releases and cuDNN's lines."""
+"""NVIDIA's GPUs, CUDA's releases, cuDNN's lines, and the packages that hold them."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
 
-from tensorsmith.catalog import versions
-from tensorsmith.catalog.load import derived, series_rows, table
+from tensorsmith.catalog import compilers
+from tensorsmith.catalog.rows import NO_RANGE, Range, Regex, Row, Version
+from tensorsmith.catalog.table import Table, inherit_by_series
+from tensorsmith.standalone import versions
 
 
-class Cuda(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class GpuModels(Row):
+    """The products that have one compute capability."""
+
+    capability: Version
+    names: tuple[Regex, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gpus(Row):
+    """GPUs by name; the first row that matches decides."""
+
+    jetson: tuple[Version, ...]  # the capabilities of Jetson chips
+    rows: tuple[GpuModels, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cuda(Row):
     """What one CUDA release needs and can do."""
 
+    key_field = "series"
+
     series: str
-    driver: str  # the one it came with
-    driver_floor: str  # the oldest that runs it
-    gcc: str  # the newest major versions that nvcc accepts
-    clang: str
-    archs: str  # a range of compute capabilities
+    driver: Version  # the one it came with
+    driver_floor: Version | None = None  # an older one that runs it through minor version compatibility
+    gcc: Version  # the newest major versions that nvcc accepts
+    clang: Version
+    archs: Range  # of compute capabilities
+
+    @property
+    def oldest_driver(self) -> str:
+        """The oldest driver that runs it."""
+        return self.driver_floor or self.driver
 
     def targets(self, arch: str) -> bool:
         """Whether it compiles for a compute capability."""
         return arch in known_archs() and versions.matches(arch, self.archs)
 
 
-class Cudnn(NamedTuple):
-    """The CUDA releases and compute capabilities that a cuDNN line serves, as ranges."""
+@dataclass(frozen=True, kw_only=True)
+class CudaReleases(Row):
+    """The releases, oldest first."""
 
-    cuda: str
-    archs: str
-    cuda_listed: str  # the part of `cuda` that NVIDIA's matrix names
+    rest_field = "series"
+
+    series: Mapping[str, Cuda]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cudnn(Row):
+    """The CUDA releases and compute capabilities that a cuDNN line serves."""
+
+    versions: Range
+    cuda: Range
+    archs: Range
+    cuda_listed: Range = NO_RANGE  # the part of `cuda` that NVIDIA's matrix names
+
+
+@dataclass(frozen=True, kw_only=True)
+class CudnnLines(Row):
+    """The lines, oldest first."""
+
+    line: tuple[Cudnn, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CondaPackages(Row):
+    """conda-forge's packages. `tie` is, by range of CUDA, the spec that ties a library to that toolkit."""
+
+    toolkits: Range
+    cuda: tuple[str, ...]
+    cudnn: tuple[str, ...]
+    nccl: tuple[str, ...]
+    tie: Mapping[Range, str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PypiPackages(Row):
+    """NVIDIA's wheels of cuDNN and NCCL."""
+
+    cuda: Range
+    name: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class DebianToolkit(Row):
+    """The packages that are particular to one release of the toolkit."""
+
+    suite: str
+    packages: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DebianPackages(Row):
+    """Debian's packages of the toolkit, and the files in them that are not unpacked."""
+
+    components: tuple[str, ...]
+    packages: tuple[str, ...]
+    unwanted: tuple[str, ...]
+    toolkits: Mapping[str, DebianToolkit]
+
+
+@dataclass(frozen=True, kw_only=True)
+class UsualReleases(Row):
+    """The CUDA releases to assume when a library is asked for without one."""
+
+    cuda: tuple[Version, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Packaging(Row):
+    """Where NVIDIA's files are served, and under which licences."""
+
+    licences: Mapping[str, str]
+    conda: CondaPackages
+    pypi: PypiPackages
+    debian: DebianPackages
+    usual: UsualReleases
+
+
+gpus = Table("gpus", Gpus)
+cuda_releases = Table("cuda", CudaReleases, complete=partial(inherit_by_series, "cuda"))
+cudnn_lines = Table("cudnn", CudnnLines)
+packaging = Table("nvidia", Packaging)
 
 
 def cuda_series() -> list[str]:
     """List the CUDA releases in the catalog, oldest first."""
-    return list(series_rows("cuda"))
+    return list(cuda_releases().series)
 
 
-@derived
 def cuda(version: str) -> Cuda | None:
     """Look up a CUDA version."""
-    series = versions.series(version)
-    row = series_rows("cuda").get(series)
-    if row is None:
-        return None
-    floor = row.get("driver_floor") or row["driver"]
-    return Cuda(series, row["driver"], floor, row["gcc"], row["clang"], row["archs"])
+    return cuda_releases().series.get(versions.series(version))
 
 
-@derived
 def cudas_for(arch: str) -> list[str]:
     """List the CUDA releases that compile for a compute capability, oldest first."""
-    return [series for series in cuda_series() if (facts := cuda(series)) and facts.targets(arch)]
+    return [series for series, facts in cuda_releases().series.items() if facts.targets(arch)]
 
 
-@derived
 def cudnn(version: str) -> Cudnn | None:
     """Look up the line that a cuDNN version belongs to."""
-    rows = (row for row in table("cudnn")["line"] if versions.matches(version, row["versions"]))
-    return next((Cudnn(row["cuda"], row["archs"], row.get("cuda_listed", "")) for row in rows), None)
+    return next((line for line in cudnn_lines().line if versions.matches(version, line.versions)), None)
 
 
-def known_archs() -> list[str]:
-    """List the compute capabilities that exist."""
-    return list(table("compilers")["gpu"]["archs"])
+def known_archs() -> tuple[str, ...]:
+    """The compute capabilities that exist."""
+    return compilers.table().gpu.archs
 
 
-def common_archs() -> list[str]:
-    """List the compute capabilities to compile for when no GPU is named or seen."""
-    return list(table("compilers")["gpu"]["common"])
+def common_archs() -> tuple[str, ...]:
+    """The compute capabilities to compile for when no GPU is named or seen."""
+    return compilers.table().gpu.common

@@ -4,17 +4,9 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from tensorsmith import api
 from tensorsmith.catalog import boards
 from tensorsmith.cli.output import Output
-from tensorsmith.host import file as host_file
-from tensorsmith.host.model import Host
-from tensorsmith.host.probe import probe
-from tensorsmith.resolve.board import board_host
-from tensorsmith.system.cache import Cache
-from tensorsmith.system.context import Context
-from tensorsmith.system.errors import UsageError
-from tensorsmith.wheel import environments, file
-from tensorsmith.wheel.audit import audit
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,10 +19,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, out: Output) -> int:
     """Audit the wheel; the exit code is 1 if it would not work."""
-    file.read(args.wheel)
-    host, where = _machine(args)
-    with environments.scratch(Context(Cache()), "audit", args.wheel.absolute()) as scratch:
-        result = audit(args.wheel, host, here=args.host is None and args.board is None, scratch=scratch)
+    result = api.audit(args.wheel, host=args.host, board=args.board, target_os=args.target_os)
+    where = args.host or "this machine"
+    if args.board is not None:
+        where = f"{boards.board(args.board).name} with {boards.system(args.target_os).name}"
     report = result.to_json()
     if out.json:
         out.document(report)
@@ -48,18 +40,6 @@ def run(args: argparse.Namespace, out: Output) -> int:
         )
         out.line(verdict, "green" if result.ok else "red")
     return 0 if result.ok else 1
-
-
-def _machine(args: argparse.Namespace) -> tuple[Host, str]:
-    """The machine to audit for, and what to call it."""
-    if args.board is None:
-        if args.target_os is not None:
-            raise UsageError("--target-os names a board's system, and no board is named.", "Add --board.")
-        return (probe(), "this machine") if args.host is None else (host_file.load(args.host), args.host)
-    if args.host is not None:
-        raise UsageError("--board and --host both name a machine.", "Give one of them.")
-    board, system = boards.board(args.board), boards.system(args.target_os)
-    return board_host(board, system), f"{board.name} with {system.name}"
 
 
 def _rows(report: dict[str, Any]) -> list[tuple[str, str]]:

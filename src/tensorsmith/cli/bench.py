@@ -6,12 +6,15 @@ import statistics
 from dataclasses import asdict
 from pathlib import Path
 
-from tensorsmith.cli.output import Output
-from tensorsmith.cli.trial import context, model_path
+from tensorsmith.checks import bench
+from tensorsmith.checks.bench import Comparison, Row
+from tensorsmith.checks.verify import model_path
+from tensorsmith.cli.output import Notes, Output
 from tensorsmith.host.probe import probe
-from tensorsmith.system.errors import UsageError, did_you_mean
-from tensorsmith.wheel import bench
-from tensorsmith.wheel.bench import Comparison, Row
+from tensorsmith.request.config import run_settings
+from tensorsmith.standalone.errors import UsageError, did_you_mean
+from tensorsmith.system.cache import Cache
+from tensorsmith.system.context import Context
 
 _BAR = 24  # characters, for the slowest wheel
 _BUILT_IN = (*bench.LITE_MODELS, *bench.FULL_MODELS)
@@ -67,7 +70,13 @@ def run(args: argparse.Namespace, out: Output) -> int:
     models = [_model(each) for each in args.model]
     settings = bench.Settings(models, args.threads, args.rounds, clock=args.clock, python=args.python)
     host = probe()
-    result = bench.compare(context(args, out), host, args.wheel, args.against, settings)
+    result = bench.compare(
+        Context(Cache(), reporter=Notes(out), **run_settings(args, "offline")),
+        host,
+        args.wheel,
+        args.against,
+        settings,
+    )
     if out.json:
         wheels = [{"name": w.name, "version": w.version, "file": w.path.name} for w in result.wheels]
         rows = [asdict(row) for row in result.rows]

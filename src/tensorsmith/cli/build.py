@@ -3,17 +3,15 @@
 import argparse
 import os
 import shlex
-from typing import TYPE_CHECKING
 
 from tensorsmith import api
+from tensorsmith.build.lockfile import RUN_SETTINGS
+from tensorsmith.catalog import products
 from tensorsmith.cli.choices import add_choices, given_flags, request_from
 from tensorsmith.cli.output import Output
 from tensorsmith.cli.plan import plan_from, show_choices, show_warnings
 from tensorsmith.cli.progress import reporting
-from tensorsmith.system.errors import UsageError
-
-if TYPE_CHECKING:
-    from tensorsmith.build.pipeline import BuildResult
+from tensorsmith.standalone.errors import UsageError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, out: Output) -> int:
     """Build, and say where the wheel is."""
     plan = _from_lock(args) if args.lock else plan_from(args)
-    screen = Output(json=True)  # the summary belongs with the progress, on stderr
+    screen = Output.on_stderr()  # the summary belongs with the progress, on stderr
     show_choices(plan.choices, screen, reasons=False)
     show_warnings(plan.choices, screen)
     names = [step.name for step in plan.steps]
@@ -46,8 +44,6 @@ def run(args: argparse.Namespace, out: Output) -> int:
 
 def _from_lock(args: argparse.Namespace) -> api.Plan:
     """Choices on the command line clash with the lock's. Those from the environment or config give way."""
-    from tensorsmith.build.lockfile import RUN_SETTINGS
-
     typed = [
         f"--{option.name}" for option in given_flags(args) if option.field not in (*RUN_SETTINGS, "sources")
     ]
@@ -55,22 +51,25 @@ def _from_lock(args: argparse.Namespace) -> api.Plan:
     if typed:
         message = f"--lock repeats a build as it was, so it takes no {typed[0]}."
         raise UsageError(message, "Leave that out, or build without --lock.")
-    given = request_from(argparse.Namespace(**{**vars(args), "product": "lite"}))
+    given = request_from(argparse.Namespace(**{**vars(args), "product": products.names()[0]}))
     settings = {name: getattr(given, name) for name in RUN_SETTINGS}
     return api.plan_from_lock(
         args.lock, **settings, **({} if given.sources == "auto" else {"sources": given.sources})
     )
 
 
-def _show(result: "BuildResult", until: str | None, out: Output) -> None:
+def _show(result: api.BuildResult, until: str | None, out: Output) -> None:
     if result.lock is None:
         out.line(f"Stopped after {until}. Run the command again without --until to finish.")
         if result.steps:
             out.line(f"Work folder: {result.work}")
-        if result.wheel:
-            out.line(f"Wheel, not yet verified: {result.wheel}")
+        if result.artifact:
+            out.line(f"{'Wheel' if result.wheel else 'Archive'}, not yet verified: {result.artifact}")
         return
     out.line(f"Lock file: {result.lock}")
+    if result.archive:
+        out.line(f"Archive:   {result.archive}", "green")
+        return
     out.line(f"Wheel:     {result.wheel}", "green")
     if result.installed_into:
         out.line(f"Installed into {result.installed_into}")

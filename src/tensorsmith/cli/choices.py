@@ -2,16 +2,17 @@
 
 import argparse
 
-from tensorsmith.cli import config
-from tensorsmith.resolve.normalise import check_paths, make_request, product_name, read
-from tensorsmith.resolve.options import GROUPS, OPTIONS, PRODUCTS, VERSION, Option
-from tensorsmith.resolve.request import Request
-from tensorsmith.system.errors import UsageError
+from tensorsmith.catalog import products
+from tensorsmith.request import config
+from tensorsmith.request.model import Request
+from tensorsmith.request.normalise import check_paths, make_request, read
+from tensorsmith.request.options import GROUPS, OPTIONS, VERSION, Option
+from tensorsmith.standalone.errors import UsageError
 
 
 def add_choices(parser: argparse.ArgumentParser) -> None:
     """Add the product, the version and a flag for each field of a Request."""
-    parser.add_argument("product", nargs="?", metavar="|".join(PRODUCTS), help="what to build")
+    parser.add_argument("product", nargs="?", metavar="|".join(products.names()), help="what to build")
     parser.add_argument("version", nargs="?", metavar=VERSION.metavar, help=VERSION.help)
     parser.add_argument("--config", metavar="FILE", help=f"read choices from here, not from {config.FILE}")
     for title, options in GROUPS.items():
@@ -35,7 +36,7 @@ def _repeats(option: Option) -> bool:
     return bool(option.many) or option.name == "gpu"
 
 
-def given_flags(args: argparse.Namespace) -> config.Settings:
+def given_flags(args: argparse.Namespace) -> config.Layer:
     """Read the choices that stand on the command line itself."""
     raw = {option: getattr(args, option.field, None) for option in OPTIONS}
     return {option: read(option, value) for option, value in raw.items() if value is not None}
@@ -44,8 +45,8 @@ def given_flags(args: argparse.Namespace) -> config.Settings:
 def request_from(args: argparse.Namespace, remarks: list[str] | None = None) -> Request:
     """Make the request: flags win over variables, and those over configuration files."""
     if not args.product:
-        raise UsageError("No product was named.", f"Name one: {' or '.join(PRODUCTS)}.")
-    product = product_name(args.product)
+        raise UsageError("No product was named.", f"Name one: {' or '.join(products.names())}.")
+    product = products.get(str(args.product)).name
     fields: dict[str, object] = {}
     flags = given_flags(args) | ({VERSION: args.version} if args.version else {})
     for layer in (*config.layers(product, args.config, remarks), flags):

@@ -2,18 +2,18 @@
 
 import argparse
 import json
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 
+from tensorsmith import api
+from tensorsmith.checks.doctor import Verdict
 from tensorsmith.cli.output import Output
 from tensorsmith.host import file as host_file
 from tensorsmith.host.machine import LiveMachine, Recorder
 from tensorsmith.host.model import KINDS, Host
 from tensorsmith.host.probe import probe
-from tensorsmith.resolve.official import Verdict, assess
-from tensorsmith.system.errors import UsageError
-from tensorsmith.system.files import write_file
-from tensorsmith.system.findings import Finding, by_importance, has_error
+from tensorsmith.standalone.errors import Finding, UsageError
+from tensorsmith.standalone.files import write_file
 
 _NOTABLE_FEATURES = (
     "sse4_2",
@@ -47,19 +47,12 @@ def run(args: argparse.Namespace, out: Output) -> int:
         _save(args.save, host_file.to_toml(host))
     if args.record:
         _save(args.record, json.dumps(recorder.answers, indent=0, sort_keys=True) + "\n")
-    findings = _findings(host)
-    verdicts = [assess(host, product) for product in ("tensorflow", "lite")]
+    diagnosis = api.doctor(host)
     if out.json:
-        out.document(
-            {
-                "findings": [finding.to_json() for finding in findings],
-                "host": host_file.to_json(host),
-                "official": {verdict.product: verdict.to_json() for verdict in verdicts},
-            }
-        )
+        out.document(diagnosis.to_json())
     else:
-        _show(host, findings, verdicts, out)
-    return int(has_error(findings))
+        _show(host, diagnosis.findings, diagnosis.official, out)
+    return 0 if diagnosis.ok else 1
 
 
 def _save(name: str, text: str) -> None:
@@ -71,15 +64,7 @@ def _save(name: str, text: str) -> None:
         ) from None
 
 
-def _findings(host: Host) -> list[Finding]:
-    """A broken tool is only a warning for the machine, because a plan passes it over."""
-    tools = (tool for kind in KINDS for tool in host.tools(kind))
-    return by_importance(
-        [*host.problems, *(replace(p, severity="warning") for tool in tools for p in tool.problems)]
-    )
-
-
-def _show(host: Host, findings: list[Finding], verdicts: list[Verdict], out: Output) -> None:
+def _show(host: Host, findings: Sequence[Finding], verdicts: Sequence[Verdict], out: Output) -> None:
     out.line("Machine", "bold")
     out.table(_machine_rows(host))
     out.line()

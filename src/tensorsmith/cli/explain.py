@@ -6,8 +6,7 @@ import sys
 
 from tensorsmith import diagnose
 from tensorsmith.cli.output import Output
-from tensorsmith.system.errors import UsageError
-from tensorsmith.system.findings import has_error
+from tensorsmith.standalone.errors import UsageError, has_error
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -3,54 +3,21 @@
 import argparse
 import shlex
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
+from tensorsmith import api
 from tensorsmith.cli import export_yocto
 from tensorsmith.cli import plan as plan_command
 from tensorsmith.cli.output import Output
-from tensorsmith.export import containers, shell, slurm
-from tensorsmith.recipes.plan import Plan
-from tensorsmith.system.errors import UsageError
-from tensorsmith.system.files import write_file
-
-
-@dataclass(frozen=True)
-class _Format:
-    summary: str
-    render: Callable[[Plan], str]
-    file_name: str
-    next_step: str  # {} is the file
-    executable: bool = False
-
-
-_FORMATS = {
-    "shell": _Format(
-        "a commented script that builds without tensorsmith", shell.script, "build.sh", "bash {}", True
-    ),
-    "slurm": _Format(
-        "a batch job that continues after a time-out", slurm.job, "build.sbatch", "sbatch {}", True
-    ),
-    "dockerfile": _Format(
-        "the same steps on a base image",
-        containers.dockerfile,
-        "Dockerfile",
-        "docker build --output dist -f {} .",
-    ),
-    "apptainer": _Format(
-        "an image that runs the same steps",
-        containers.apptainer,
-        "build.def",
-        "apptainer build --fakeroot build.sif {} && apptainer run build.sif",
-    ),
-}
+from tensorsmith.export import FORMATS, Format, shell
+from tensorsmith.standalone.errors import UsageError
+from tensorsmith.standalone.files import write_file
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add a subcommand for each format."""
     formats = parser.add_subparsers(dest="format", metavar="FORMAT", required=True)
-    for name, form in _FORMATS.items():
+    for name, form in FORMATS.items():
         child = formats.add_parser(
             name, help=form.summary, description=f"Write {form.summary}.", allow_abbrev=False
         )
@@ -72,10 +39,11 @@ def run(args: argparse.Namespace, out: Output) -> int:
 
 
 def _export_file(args: argparse.Namespace, out: Output) -> int:
-    form = _FORMATS[args.format]
-    plan = plan_command.plan_from(args)
-    text = form.render(plan)
-    plan_command.show_warnings(plan.choices, Output(json=True))
+    form = FORMATS[args.format]
+    requested = plan_command.plan_from(args)
+    exported = api.export(requested, args.format)
+    plan, text = exported.plan, exported.text
+    plan_command.show_warnings(plan.choices, Output.on_stderr())
     if args.out == "-" and not out.json:
         sys.stdout.write(text)
         return 0
@@ -91,7 +59,7 @@ def _export_file(args: argparse.Namespace, out: Output) -> int:
     return 0
 
 
-def _write(args: argparse.Namespace, form: _Format, text: str) -> Path:
+def _write(args: argparse.Namespace, form: Format, text: str) -> Path:
     path = Path(args.out).expanduser().absolute()
     if path.is_dir() or args.out.endswith("/"):
         path /= form.file_name

@@ -1,7 +1,6 @@
 """The entry point: picks the command, and turns errors and signals into messages and exit codes."""
 
 import argparse
-import gc
 import importlib
 import io
 import os
@@ -12,8 +11,8 @@ from types import FrameType
 from typing import NoReturn
 
 from tensorsmith import __version__
-from tensorsmith.cli.output import Output
-from tensorsmith.system.errors import TensorsmithError, UsageError, did_you_mean, from_os_error
+from tensorsmith.cli.output import Output, report
+from tensorsmith.standalone.errors import TensorsmithError, UsageError, did_you_mean, from_os_error
 
 # Each is a module of this package with `configure(parser)` and `run(args, out) -> int`.
 COMMANDS = {
@@ -30,7 +29,6 @@ COMMANDS = {
     "completion": "print a completion script for your shell",
 }
 INTERRUPTED = 130
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _TAKE_FLAGS = ("--copt", "--bazel-arg")
 
 
@@ -80,14 +78,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         for number in stoppers:
             signal.signal(number, signal.SIG_DFL)
-
-
-def console() -> NoReturn:
-    """The installed command. Start-up makes many objects and no garbage, so the collector is kept off them."""
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    code = main()
-    gc.freeze()
-    sys.exit(code)
 
 
 def _dispatch(words: list[str], out: Output) -> int:
@@ -145,13 +135,11 @@ def _for_users(error: Exception) -> TensorsmithError:
     if isinstance(error, OSError):
         return from_os_error(error)
     return TensorsmithError(
-        f"tensorsmith met a fault of its own: {type(error).__name__}: {error}",
+        f"Internal error in tensorsmith: {type(error).__name__}: {error}",
         "Please report it; TENSORSMITH_DEBUG=1 shows where it happened.",
     )
 
 
 def _report(error: TensorsmithError, out: Output) -> int:
-    from tensorsmith.cli.failure import report
-
     report(error, out)
     return error.exit_code

@@ -9,11 +9,13 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
 
-from tensorsmith.system.findings import Finding
+from tensorsmith.standalone.errors import CommandError, Finding, StepError, TensorsmithError
+from tensorsmith.standalone.session import Reporter, without_credentials
 
 _STYLES = {"bold": "1", "dim": "2", "red": "1;31", "green": "32", "yellow": "33", "cyan": "36"}
 _SEVERITY_STYLES = {"error": "red", "warning": "yellow", "harmless": "dim"}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_TAIL_LINES = 12
 
 
 def is_terminal(stream: TextIO) -> bool:
@@ -22,10 +24,15 @@ def is_terminal(stream: TextIO) -> bool:
 
 
 class Output:
-    """With `json` set, `line` and its kin go to stderr, so that stdout holds only the `document`."""
+    """With `json` set, `line` and the like go to stderr, so that stdout holds only the `document`."""
 
     def __init__(self, *, json: bool = False) -> None:
         self.json = json
+
+    @classmethod
+    def on_stderr(cls) -> "Output":
+        """An output for remarks that go beside the command's result."""
+        return cls(json=True)
 
     @property
     def stream(self) -> TextIO:
@@ -78,3 +85,41 @@ class Output:
 
     def _write(self, text: str) -> None:
         print(text, file=self.stream, flush=True)
+
+
+class Notes(Reporter):
+    """Says on stderr what a command that has no steps is doing."""
+
+    def __init__(self, out: Output) -> None:
+        self._out = out
+
+    def activity(self, description: str) -> None:
+        self._out.note(description)
+
+    def notice(self, message: str) -> None:
+        self._out.note(message)
+
+
+def report(error: TensorsmithError, out: Output) -> None:
+    """Show an error on stderr and, under `--json`, as the document too."""
+    message, own_fix = without_credentials(error.message), without_credentials(error.fix)
+    fix = own_fix or next((finding.fix for finding in error.findings if finding.fix), "")
+    screen = Output.on_stderr()  # errors go to stderr in either mode
+    screen.labelled("error: ", message, "red")
+    if isinstance(error, CommandError):
+        for line in without_credentials(error.output).splitlines()[-_TAIL_LINES:]:
+            screen.line(f"  | {line[:300]}", "dim")
+    shown = [finding for finding in error.findings if finding.severity != "harmless"]
+    shown = [finding for finding in shown if finding.lines or finding.message not in message]
+    screen.findings(shown)
+    if fix and fix not in (finding.fix for finding in shown):
+        screen.labelled("  fix: ", fix, "green")
+    details: dict[str, Any] = {"message": message, "fix": fix}
+    if isinstance(error, StepError):
+        screen.labelled("  log: ", error.log)
+        details |= {"step": error.step, "log": error.log}
+    if out.json:
+        document: dict[str, Any] = {"error": details}
+        if error.findings or isinstance(error, StepError):
+            document["findings"] = [finding.to_json() for finding in error.findings]
+        out.document(document)

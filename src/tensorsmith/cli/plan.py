@@ -6,11 +6,10 @@ from dataclasses import replace
 from tensorsmith import api
 from tensorsmith.cli.choices import add_choices, request_from
 from tensorsmith.cli.output import Output
-from tensorsmith.recipes.plan import Plan
-from tensorsmith.resolve import summary
-from tensorsmith.resolve.choices import Choices
-from tensorsmith.system.context import without_credentials
-from tensorsmith.system.text import readable
+from tensorsmith.plan.choices import Choices, summary_rows
+from tensorsmith.plan.model import Plan
+from tensorsmith.standalone.session import without_credentials
+from tensorsmith.system.template import readable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -49,7 +48,7 @@ def run(args: argparse.Namespace, out: Output) -> int:
 
 def show_choices(choices: Choices, out: Output, *, reasons: bool) -> None:
     """Print what was chosen, as a table with the reasons or else in one line."""
-    rows = summary.rows(choices)
+    rows = summary_rows(choices)
     out.line(
         f"{choices.product} {choices.version} for {choices.request.board or choices.target.arch}", "bold"
     )

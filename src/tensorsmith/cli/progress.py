@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from tensorsmith.cli.output import Output, is_terminal
-from tensorsmith.system.context import Reporter
+from tensorsmith.standalone.session import Reporter
 
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType

@@ -1,20 +1,13 @@
 """`tensorsmith toolchain`: provide one toolchain, and say how to use it."""
 
 import argparse
-import os
 import shlex
-import time
-from pathlib import Path
 
-from tensorsmith.cli.config import run_settings
+from tensorsmith import api
 from tensorsmith.cli.output import Output
 from tensorsmith.cli.progress import reporting
-from tensorsmith.host.model import Host
-from tensorsmith.system import refs
-from tensorsmith.system.cache import Cache
-from tensorsmith.system.context import Context
-from tensorsmith.system.errors import CommandError, StepError
-from tensorsmith.toolchain.standalone import KINDS, Provided, Wanted, provide
+from tensorsmith.request.config import run_settings
+from tensorsmith.toolchain.single import KINDS, Toolchain
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -43,62 +36,28 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, out: Output) -> int:
     """Provide the toolchain."""
-    from tensorsmith.host.probe import probe
-
-    wanted = Wanted(args.kind, args.version.removeprefix("v"), args.origin, args.bootstrap, args.cuda)
-    host = probe()
-    ctx = _context(args, host)
-    try:
-        provided = _provide_logged(ctx, wanted, host)
-    finally:
-        ctx.cache.release()
-    _show(wanted, provided, out)
+    settings = run_settings(args, "sources", "mirror", "offline", "jobs")
+    with reporting([args.kind]) as reporter:
+        provided = api.toolchain(
+            args.kind,
+            args.version,
+            origin=args.origin,
+            bootstrap=args.bootstrap,
+            cuda=args.cuda,
+            reporter=reporter,
+            **settings,
+        )
+    _show(args.kind, provided, out)
     return 0
 
 
-def _context(args: argparse.Namespace, host: Host) -> Context:
-    settings = run_settings(args, "sources", "mirror", "offline", "jobs")
-    memory_gib = host.memory_gib or 4
-    jobs = settings.pop("jobs", max(1, min(host.cores or 1, int(memory_gib))))
-    ctx = Context(Cache(), **settings)
-    ctx.bind(refs.CACHE, ctx.cache.root)
-    ctx.bind(refs.HOST_PATH, os.environ.get("PATH", os.defpath))
-    ctx.bind(refs.JOBS, str(jobs))
-    ctx.bind(refs.MEMORY_MB, str(int(memory_gib * 1024)))
-    return ctx
-
-
-def _provide_logged(ctx: Context, wanted: Wanted, host: Host) -> Provided:
-    folder = ctx.cache.folder("logs", f"{wanted.kind}-{wanted.version}")
-    ctx.bind(refs.WORK, folder)
-    log, started = folder / "toolchain.log", time.monotonic()
-    with log.open("a", buffering=1, errors="replace") as stream, reporting([wanted.kind]) as reporter:
-        ctx.reporter, ctx.write_log = reporter, lambda line: print(line, file=stream)
-        reporter.step_started(wanted.kind)
-        try:
-            provided = provide(ctx, wanted, host)
-        except BaseException as error:
-            reporter.step_failed(wanted.kind)
-            if isinstance(error, CommandError):
-                raise _with_log(error, wanted, log) from None
-            raise
-        reporter.step_finished(wanted.kind, time.monotonic() - started, skipped=False)
-    return provided
-
-
-def _with_log(error: CommandError, wanted: Wanted, log: Path) -> StepError:
-    from tensorsmith.diagnose import explain_text
-
-    return StepError(wanted.kind, str(log), error, explain_text(error.output))
-
-
-def _show(wanted: Wanted, provided: Provided, out: Output) -> None:
+def _show(kind: str, provided: Toolchain, out: Output) -> None:
     published = provided.published
     paths = {"prefix": published.prefix, **provided.programs}
     paths |= {"modulefile": published.modulefile, "activate": published.activate}
     if out.json:
         version = published.modulefile.name.partition("-")[0]
-        named = {"name": wanted.kind, "version": version, "module": published.module}
+        named = {"name": kind, "version": version, "module": published.module}
         out.document(named | {key: str(path) for key, path in paths.items()})
         return
     out.line(f"{published.module} is ready.", "bold")

@@ -1,20 +1,13 @@
 """`tensorsmith verify`: run checks on a wheel, or on what is installed."""
 
 import argparse
-from collections.abc import Iterable
 from pathlib import Path
 
-from tensorsmith.catalog import boards
-from tensorsmith.cli.output import Output
-from tensorsmith.cli.trial import context, model_path
-from tensorsmith.host.model import Host
-from tensorsmith.host.probe import probe
-from tensorsmith.system.context import Context
-from tensorsmith.system.errors import UsageError
-from tensorsmith.system.findings import by_importance, has_error
-from tensorsmith.wheel import emulated, environments, file, verify
-from tensorsmith.wheel.expected import ANY_GPU, Expected
-from tensorsmith.wheel.verify import Verification
+from tensorsmith import api
+from tensorsmith.checks.verify import Verification
+from tensorsmith.cli.output import Notes, Output
+from tensorsmith.request.config import run_settings
+from tensorsmith.standalone.errors import by_importance, has_error
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,18 +26,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, out: Output) -> int:
     """Verify; the exit code is 1 if a check failed."""
-    models = tuple(str(model_path(each)) for each in args.model)
-    expected = Expected(models=models, partial=args.partial, gpus=(ANY_GPU,) if args.gpu else ())
-    wheel = None if args.wheel is None else file.read_runtime(args.wheel)
-    ctx, host = context(args, out), probe()
-    if args.board is None:
-        runs = list(_verifications(ctx, host, wheel, args.python, expected))
-    elif wheel is None or args.python or args.gpu:
-        raise UsageError(
-            "--board needs a wheel, and goes with neither --python nor --gpu.", "Give just the wheel."
-        )
-    else:
-        runs = [emulated.verify_wheel(ctx, wheel, host, boards.board(args.board), expected)]
+    runs = api.verify(
+        args.wheel,
+        python=args.python,
+        gpu=args.gpu,
+        models=args.model,
+        board=args.board,
+        partial=args.partial,
+        reporter=Notes(out),
+        **run_settings(args, "offline"),
+    )
     findings = by_importance(dict.fromkeys(finding for each in runs for finding in each.findings))
     failed = has_error(findings)
     if out.json:
@@ -52,21 +43,9 @@ def run(args: argparse.Namespace, out: Output) -> int:
         out.document({"ok": not failed, "findings": [each.to_json() for each in findings], "runs": details})
     else:
         for each in runs:
-            _show(each, out, installed=wheel is None)
+            _show(each, out, installed=args.wheel is None)
         out.findings(findings)
     return 1 if failed else 0
-
-
-def _verifications(
-    ctx: Context, host: Host, wheel: file.Wheel | None, wanted: str | None, expected: Expected
-) -> Iterable[Verification]:
-    if wheel is None:
-        named = None if wanted is None else environments.named_python(ctx, host, wanted)
-        return verify.verify_installed(ctx, host, named, expected)
-    if expected.gpus and wheel.package != file.FULL:
-        raise UsageError("A Lite wheel has no CUDA support to check.", "Leave out --gpu.")
-    python = environments.python_for(ctx, host, wheel, wanted)
-    return verify.verify_wheel(ctx, wheel, host, python.path, python.version, expected)
 
 
 def _show(result: Verification, out: Output, *, installed: bool) -> None:

@@ -4,8 +4,8 @@ import io
 from pathlib import Path
 from typing import BinaryIO
 
-from tensorsmith.system.errors import UsageError
-from tensorsmith.system.findings import Finding
+from tensorsmith.diagnose import ranking, reading, rules, scanning
+from tensorsmith.standalone.errors import Finding, UsageError
 
 __all__ = ["explain", "explain_file", "explain_text"]
 
@@ -15,8 +15,6 @@ def explain(stream: BinaryIO, product: str | None = None) -> list[Finding]:
 
     `product` is what the suggested commands build; without it, the log decides.
     """
-    from tensorsmith.diagnose import ranking, reading, rules, scanning
-
     blocks = reading.Ending(reading.blocks(stream))
     matches = scanning.scan(blocks, rules.load())
     return ranking.findings(matches, blocks.last_line, product)

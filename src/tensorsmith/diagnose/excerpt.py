@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import accumulate
 
 from tensorsmith.diagnose.patterns import QUOTES
-from tensorsmith.system.findings import Line
+from tensorsmith.standalone.errors import Line
 
 _PREFIX = re.compile(
     r"""(?:\s*(?:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tensorsmith.diagnose.rules import RANKS, phrase
 from tensorsmith.diagnose.scanning import Match
-from tensorsmith.system.findings import Finding
+from tensorsmith.standalone.errors import Finding
 
 _ORDER = list(RANKS)
 _FALLBACKS = ("symptom", "unknown")

@@ -1,7 +1,6 @@
 """Turn a log as people have it into blocks of plain UTF-8, in constant memory."""
 
 import bz2
-import codecs
 import gzip
 import io
 import lzma
@@ -10,24 +9,23 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
 
+import webencodings
+
 from tensorsmith.diagnose.search import Needles
-from tensorsmith.system.errors import UsageError
+from tensorsmith.standalone.errors import UsageError
 
 BLOCK = 1 << 20
 _SNIFF = 4096
 _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
     b"\xfd7zXZ\0": lzma.open,
-    b"BZh9": bz2.open,
+    b"BZh": bz2.open,
 }
 _ARCHIVES = {b"PK\x03\x04": "a zip archive", b"\x28\xb5\x2f\xfd": "compressed with zstd"}
 _ESCAPE = re.compile(rb"\x1b(?:\[[0-9;?]{0,40}[ -/]?[@-~]|\][^\x07\x1b\n]{0,500}(?:\x07|\x1b\\)?|\([A-B0-2])")
 _PASTED_ESCAPE = re.compile(rb"\[[0-9;]{0,20}m|\[K")  # the escape character itself was lost or spelled out
 _RESETS = Needles([b"[0m", b"[m[K", b"[m^[", b"[m\\", "[m\u241b".encode(), "[m\ufffd".encode()])
 _SPELLED_ESCAPES = (b"^[[", b"\\x1b[", b"\\033[", b"\\u001b[", "\u241b[".encode(), "\ufffd[".encode())
-# A log in a legacy encoding is known by the words that its error messages are full of.
-_JAPANESE, _CHINESE = ("ません", "エラー", "しました"), ("错误", "没有", "无法", "不是", "不足")
-_LEGACY = {"euc_jp": _JAPANESE, "cp932": _JAPANESE, "gb18030": _CHINESE}
 
 
 def blocks(stream: BinaryIO) -> Iterator[bytes]:
@@ -110,32 +108,11 @@ def _decompressed(stream: BinaryIO) -> Iterator[bytes]:
 
 
 def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    first = next(chunks, b"")
-    encoding = _wide_encoding(first[:_SNIFF])
-    if encoding is None:
-        yield first.removeprefix(codecs.BOM_UTF8)
-        yield from chunks
-        return
-    decoder = codecs.getincrementaldecoder(encoding)(errors="replace")
-    yield decoder.decode(first).encode()
-    for chunk in chunks:
-        yield decoder.decode(chunk).encode()
-
-
-def _wide_encoding(head: bytes) -> str | None:
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and even + odd:
-        return "utf-16"
-    if max(even, odd) > len(head) / 4 and min(even, odd) < len(head) / 16:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
+    """A log is UTF-8, unless a byte-order mark says otherwise."""
+    return (text.encode() for text in webencodings.iter_decode(chunks, "utf-8")[0])
 
 
 def _plain(data: bytes, old_mac: bool) -> bytes:
-    if not data.isascii():
-        data = _from_legacy(data)
     if b"\x1b" in data:
         data = _ESCAPE.sub(b"", data)
     elif _RESETS.find(data):
@@ -143,13 +120,3 @@ def _plain(data: bytes, old_mac: bool) -> bytes:
             data = data.replace(spelled, b"[")
         data = _PASTED_ESCAPE.sub(b"", data)
     return data.replace(b"\r", b"\n") if old_mac and b"\n" not in data.rstrip(b"\n") else data
-
-
-def _from_legacy(data: bytes) -> bytes:
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        for encoding, words in _LEGACY.items():
-            if any(word.encode(encoding) in data for word in words):
-                return data.decode(encoding, errors="replace").encode()
-    return data

@@ -1,19 +1,16 @@
-"""The rules, which are data: see `data/README.md` for the fields."""
+"""The catalog's failure rules, with their patterns compiled."""
 
-import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
-from typing import Any
 
-import tomli
-
+from tensorsmith.catalog import faults
+from tensorsmith.catalog.faults import FailureRule
 from tensorsmith.diagnose.patterns import Pattern
-from tensorsmith.system.findings import Severity
+from tensorsmith.standalone.errors import Severity
+from tensorsmith.standalone.names import fill_names
 
-DATA = Path(__file__).parent / "data"
 RANKS: dict[str, Severity] = {
     "fatal": "error",  # stops a build or a program
     "degraded": "error",  # the program goes on, without its GPU
@@ -22,9 +19,6 @@ RANKS: dict[str, Severity] = {
     "warning": "warning",
     "harmless": "harmless",
 }
-_SLOT = re.compile(r"\{(\w+)\|([^{}]*)\}")
-_INHERITED = ("message", "command", "manual")
-_PATTERN_LISTS = ("patterns", "unless", "unless_near", "values")
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,48 +42,57 @@ class Rule:
 
     def message_for(self, values: Mapping[str, str]) -> str:
         """The message, with the values from a log."""
-        return fill(self.message, values)
+        return fill_names(self.message, **values)
 
     def fix_for(self, values: Mapping[str, str]) -> str:
         """The tensorsmith command and the manual step, with the values from a log."""
-        manual = fill(self.manual, values)
+        manual = fill_names(self.manual, **values)
         if not self.command:
             return manual
-        command = fill(self.command, {name: shlex.quote(value) for name, value in values.items()})
+        command = fill_names(self.command, **{name: shlex.quote(value) for name, value in values.items()})
         return f"Run `{command}`.\nBy hand: {manual}"
 
 
-def fill(template: str, values: Mapping[str, str]) -> str:
-    """Replace each `{name|fallback}`."""
-    return _SLOT.sub(lambda slot: values.get(slot[1]) or slot[2], template)
-
-
-@cache
 def phrase(name: str) -> Pattern:
-    """A pattern for any of the texts under that name in `phrases.toml`."""
-    return Pattern(f"<<{name}>>", _read(DATA / "phrases.toml"))
+    """A pattern for any of the texts under that name in the catalog's phrases."""
+    return Pattern(f"<<{name}>>", faults.failures().phrases)
 
 
-@cache
-def _read(path: Path) -> dict[str, Any]:
-    return tomli.loads(path.read_text(encoding="utf-8"))
-
-
-@cache
 def load() -> tuple[Rule, ...]:
     """Every rule. One without a message, command or manual step takes that of its cause's first rule."""
-    files = {path.stem: _read(path) for path in sorted(DATA.glob("*.toml"))}
-    phrases = files.pop("phrases")
-    first: dict[str, dict[str, Any]] = {}
+    return _compiled(tuple(faults.failure_rules()), tuple(faults.failures().phrases.items()))
+
+
+@cache
+def _compiled(
+    rows: tuple[FailureRule, ...], phrases: tuple[tuple[str, tuple[str, ...]], ...]
+) -> tuple[Rule, ...]:
+    def patterns(texts: tuple[str, ...]) -> tuple[Pattern, ...]:
+        return tuple(Pattern(text, dict(phrases)) for text in texts)
+
+    parents: dict[str, FailureRule] = {}
+    for row in rows:
+        if row.message:
+            parents.setdefault(row.cause, row)
     rules = []
-    for data in files.values():
-        for row in data["rule"]:
-            parent = first.setdefault(row["cause"], row)
-            fields = {key: parent[key] for key in _INHERITED if key in parent} | row
-            for key, value in fields.items():
-                if isinstance(value, list):
-                    fields[key] = tuple(
-                        Pattern(each, phrases) if key in _PATTERN_LISTS else each for each in value
-                    )
-            rules.append(Rule(topic=data["topic"], **fields))
+    for row in rows:
+        parent = parents.get(row.cause, row)
+        rules.append(
+            Rule(
+                cause=row.cause,
+                topic=row.topic,
+                message=row.message or parent.message,
+                patterns=patterns(row.patterns),
+                matches=row.matches,
+                ignores=row.ignores,
+                rank=row.rank,
+                command=(parent.command or "") if row.command is None else row.command,
+                manual=row.manual or parent.manual,
+                unless=patterns(row.unless),
+                unless_near=patterns(row.unless_near),
+                values=patterns(row.values),
+                differ=row.differ,
+                beats=row.beats,
+            )
+        )
     return tuple(rules)

@@ -17,7 +17,8 @@ from tensorsmith.diagnose.excerpt import Excerpt, View
 from tensorsmith.diagnose.patterns import Pattern, squeeze, squeezed_length
 from tensorsmith.diagnose.rules import Rule, phrase
 from tensorsmith.diagnose.search import Needles
-from tensorsmith.system.findings import Line
+from tensorsmith.standalone import versions
+from tensorsmith.standalone.errors import Line
 
 _CELL = 1024  # a clue is placed to within this many bytes
 _REACH = 3  # cells on each side of it that are read
@@ -182,7 +183,7 @@ def _first_match(rule: Rule, pattern: Pattern, excerpt: Excerpt) -> tuple[View, 
 
 
 def _numbers(version: str) -> tuple[int, ...]:
-    return (*map(int, version.split(".")), 0, 0)[:3]
+    return (*versions.key(version), 0, 0)[:3]
 
 
 def _values(rule: Rule, match: re.Match[str], excerpt: Excerpt) -> dict[str, str]:

@@ -4,25 +4,27 @@ import base64
 import dataclasses
 from pathlib import Path
 
-from tensorsmith.catalog import load, versions
+from tensorsmith.catalog import toolchains
+from tensorsmith.catalog.toolchains import Image
 from tensorsmith.export.shell import comment, header, script
 from tensorsmith.host.model import Host
-from tensorsmith.recipes.plan import Plan, make_plan
-from tensorsmith.resolve.normalise import tool_paths
-from tensorsmith.resolve.request import Request
+from tensorsmith.plan.actions import here_document
+from tensorsmith.plan.model import Plan, make_plan
+from tensorsmith.request.model import Request
+from tensorsmith.request.normalise import tool_paths
 from tensorsmith.resolve.resolver import resolve
-from tensorsmith.system.actions import here_document
-from tensorsmith.system.errors import UsageError
-from tensorsmith.system.text import sh
+from tensorsmith.standalone import versions
+from tensorsmith.standalone.errors import UsageError
+from tensorsmith.system.template import sh
 
 _SCRIPT = "/opt/build.sh"
 _SPLITTERS = "¦‖†‡"
 
 
 def dockerfile(plan: Plan) -> str:
-    """A Dockerfile whose last stage holds only the wheel."""
+    """A Dockerfile whose last stage holds only the result."""
     image, inside = _planned_for_image(plan)
-    data = load.table("images")
+    data = toolchains.images()
     opening, _, rest = here_document(_script(inside)).partition("\n")
     usage = "Build with `docker build --output dist -f THIS_FILE .`; a second try continues from the first's cache."
     return f"""\
@@ -31,13 +33,13 @@ def dockerfile(plan: Plan) -> str:
 #
 {comment(usage)}
 
-FROM {data["tools"]["micromamba"]} AS micromamba
-FROM {data["tools"]["uv"]} AS uv
+FROM {data.tools.micromamba} AS micromamba
+FROM {data.tools.uv} AS uv
 
-FROM {image["name"]} AS build
+FROM {image.name} AS build
 # The distribution withdraws old versions of these tools, so pinning them would break this file.
 # hadolint ignore=DL3008,DL3041
-RUN {data["install"][image["manager"]]}
+RUN {data.install[image.manager]}
 COPY --from=micromamba /bin/micromamba /usr/local/bin/
 COPY --from=uv /uv /usr/local/bin/
 COPY {opening} {_SCRIPT}
@@ -53,7 +55,7 @@ COPY --from=build /dist/ /
 def apptainer(plan: Plan) -> str:
     """A definition whose image runs the build, as the user and in the current folder."""
     image, inside = _planned_for_image(plan)
-    data = load.table("images")
+    data = toolchains.images()
     # Apptainer reads a line that starts with % as a section and double braces as a variable, wherever they are.
     text = _script(inside)
     splitter = next((mark for mark in _SPLITTERS if mark not in text), None)
@@ -65,18 +67,18 @@ def apptainer(plan: Plan) -> str:
     usage = "Run `apptainer build --fakeroot build.sif THIS_FILE`, then `apptainer run build.sif`."
     return f"""\
 Bootstrap: docker
-From: {data["tools"]["micromamba"]}
+From: {data.tools.micromamba}
 Stage: micromamba
 
 Bootstrap: docker
-From: {image["name"]}
+From: {image.name}
 Stage: build
 
 %files from micromamba
     /bin/micromamba /usr/local/bin/micromamba
 
 %post
-    {data["install"][image["manager"]]}
+    {data.install[image.manager]}
     micromamba create --yes --quiet --override-channels --channel conda-forge --prefix /opt/uv uv
     ln -s /opt/uv/bin/uv /usr/local/bin/uv
     sed -e 's/^|//' -e 's/{splitter}//g' > {_SCRIPT} {here_document(guarded)}
@@ -95,21 +97,21 @@ def _split_braces(text: str, splitter: str) -> str:
     return text
 
 
-def _planned_for_image(plan: Plan) -> tuple[load.Table, Plan]:
+def _planned_for_image(plan: Plan) -> tuple[Image, Plan]:
     """The newest image whose glibc the target has, and the plan for the same wheel built in it."""
     choices, host = plan.choices, plan.choices.build_host
     _refuse_local_folders(choices.request)
-    images = load.table("images")["image"]
+    images = list(toolchains.images().image)
     if choices.request.sources == "distro" or choices.request.board:
-        images = [image for image in images if image["os"].startswith("debian")]
+        images = [image for image in images if image.os.startswith("debian")]
     glibc = choices.target.glibc or "0"
-    image = next((each for each in images if versions.matches(each["glibc"], f"<={glibc}")), images[-1])
-    bare = Host(host.arch, image["os"], image["glibc"], image["glibcxx"], host.cpu, host.cpu_features)
+    image = next((each for each in images if versions.matches(each.glibc, f"<={glibc}")), images[-1])
+    bare = Host(host.arch, image.os, image.glibc, image.glibcxx, host.cpu, host.cpu_features)
     bare = dataclasses.replace(bare, cores=host.cores, memory_gib=host.memory_gib)
     request = dataclasses.replace(choices.request, python=versions.series(choices.python.version))
     request = request if request.ref else dataclasses.replace(request, version=choices.version)
     target = None if request.board else dataclasses.replace(choices.target, installed={})
-    return image, make_plan(resolve(request, bare, target))
+    return image, make_plan(resolve(request, bare, target, choices.tree))
 
 
 def _refuse_local_folders(request: Request) -> None:

@@ -1,21 +1,69 @@
+# ts_run [+PREFIX]... [NAME=VALUE]... -- PROGRAM ARGUMENT...: run a program in a clean environment, as a build
+# does. It also gets those settings, and the user's variables whose names start with a PREFIX.
+ts_run() {
+  local settings=() name
+  for name in "${ts_kept_variables[@]}"; do [ -z "${!name+set}" ] || settings+=("$name=${!name}"); done
+  settings+=(LANG=C.UTF-8)
+  while [ "$1" != -- ]; do
+    if [[ $1 == +* ]]; then
+      for name in $(compgen -e -- "${1#+}"); do settings+=("$name=${!name}"); done
+    else
+      settings+=("$1")
+    fi
+    shift
+  done
+  shift
+  # Through sh, because env would take a program's path that holds = for a setting.
+  env -i "${settings[@]}" /bin/sh -c 'exec "$@"' sh "$@"
+}
+
+# ts_write FILE: standard input into a file. An unchanged file keeps its time, so nothing is rebuilt.
+ts_write() {
+  mkdir -p "$(dirname "$1")"
+  cat > "$1.new"
+  if cmp -s "$1.new" "$1"; then rm "$1.new"; else mv "$1.new" "$1"; fi
+}
+
+# ts_write_programs: write out the Python programs that this script carries, and find a Python for them.
+ts_write_programs() {
+  local name programs folder=$TS_CACHE/exported/python
+  programs=$(compgen -A function ts_program_) || return 0
+  for name in $programs; do "$name"; done
+  for TS_TOOL_PYTHON in "${TS_TOOL_PYTHON:-python3}" python3.{15..8} "$folder/bin/python"; do
+    if "$TS_TOOL_PYTHON" -c 'import sys; sys.exit(sys.version_info < (3, 8))' 2> /dev/null; then return; fi
+  done
+  echo "This script needs Python 3.8 or later, and takes it from conda-forge." >&2
+  ts_conda "$folder" python
+}
+
+# ts_call MODULE.FUNCTION ARGUMENT...: call one of those programs, which are the ones that a build runs.
+ts_call() {
+  TS_CACHE=$TS_CACHE TS_SOURCES=$TS_SOURCES TS_OFFLINE=$TS_OFFLINE TS_MIRROR=$TS_MIRROR \
+    "$TS_TOOL_PYTHON" -I -c 'import runpy, sys; sys.path.insert(0, sys.argv.pop(1)); runpy.run_module("standalone", run_name="__main__")' \
+    "$TS_WORK/programs" "$@"
+}
+
 # uv makes the Python environments. Where it is not installed, pip puts it in the build's own folder.
 uv() {
   local program
   if ! program=$(type -P uv); then
     program=$TS_CACHE/exported/uv/bin/uv
-    [ -x "$program" ] || python3 -m pip install --quiet --upgrade --target "$TS_CACHE/exported/uv" uv >&2 || return
+    [ -x "$program" ] || "${TS_TOOL_PYTHON:-python3}" -m pip install --quiet --upgrade ${TS_OFFLINE:+--no-index} \
+      --target "$TS_CACHE/exported/uv" uv >&2 || return
   fi
-  "$program" "$@"
+  "$program" ${TS_OFFLINE:+--offline} "$@"
 }
 
-# micromamba installs from conda-forge what this machine lacks.
-micromamba() {
+# ts_conda FOLDER SPEC...: replace the folder with a prefix of conda-forge's packages.
+ts_conda() {
   local program=${MAMBA_EXE:-}
   if [ ! -x "$program" ] && ! program=$(type -P micromamba); then
-    echo "This step needs micromamba on PATH, to install from conda-forge: ${*: -1}" >&2
+    echo "This step needs micromamba on PATH, to install from conda-forge: ${*:2}" >&2
     return 1
   fi
-  "$program" "$@"
+  rm -rf -- "${1:?}"
+  "$program" create --yes --quiet ${TS_OFFLINE:+--offline} --root-prefix "$TS_CACHE/micromamba" \
+    --override-channels --channel "${TENSORSMITH_CONDA_CHANNEL:-conda-forge}" --prefix "$@"
 }
 
 # ts_step NAME KEY INDEX: run a step, unless it finished with the same commands and no earlier step ran since.
@@ -34,7 +82,7 @@ ts_step() {
     {
       echo "# $2"
       for name in "${!TS_@}"; do
-        [[ $name =~ ^TS_(CACHE|WORK|OUT|JOBS|MEMORY_MB|HOST_PATH)$ ]] || printf '%s=%q\n' "$name" "${!name}"
+        [[ $name =~ ^TS_(CACHE|WORK|OUT|JOBS|MEMORY_MB|HOST_PATH|OFFLINE|MIRROR|TOOL_PYTHON)$ ]] || printf '%s=%q\n' "$name" "${!name}"
       done
     } > "$state.new"
     mv "$state.new" "$state"
@@ -57,12 +105,18 @@ ts_start() {
   TS_OUT=$(realpath "$TS_OUT")
   exec 9> "$TS_WORK/lock"
   if command -v flock > /dev/null; then flock 9; fi
+  ts_write_programs
   trap '[ $? = 0 ] || echo "The $current step did not finish. Run this again to continue from it." >&2' EXIT
 }
 
-# ts_finish: deliver the checked wheel.
+# ts_finish: deliver the checked result.
 ts_finish() {
-  cp "$TS_WHEEL" "$TS_OUT/.wheel.new"
-  mv "$TS_OUT/.wheel.new" "$TS_OUT/${TS_WHEEL##*/}"
-  printf 'Install it with: pip install %q\n' "$TS_OUT/${TS_WHEEL##*/}"
+  local result=$TS_OUT/${TS_ARTIFACT##*/}
+  cp "$TS_ARTIFACT" "$TS_OUT/.result.new"
+  mv "$TS_OUT/.result.new" "$result"
+  if [ "$TS_ARTIFACT_KIND" = wheel ]; then
+    printf 'Install it with: pip install %q\n' "$result"
+  else
+    printf 'Unpack it with: tar -xf %q\n' "$result"
+  fi
 }

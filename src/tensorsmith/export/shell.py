@@ -1,15 +1,16 @@
 """A plan as one Bash script that needs no tensorsmith: settings, then steps, then an appendix."""
 
-import hashlib
 import textwrap
 from collections.abc import Sequence
 
 from tensorsmith import __version__
-from tensorsmith.recipes.plan import Plan
-from tensorsmith.resolve import summary
-from tensorsmith.system.actions import is_definition, resource
-from tensorsmith.system.context import without_credentials
-from tensorsmith.system.step import Step
+from tensorsmith.plan.actions import Action, BuildOnlyCheck, resource
+from tensorsmith.plan.choices import summary_rows
+from tensorsmith.plan.model import Plan, Step
+from tensorsmith.standalone import process
+from tensorsmith.standalone.files import digest
+from tensorsmith.standalone.session import without_credentials
+from tensorsmith.system.template import sh
 
 SIGNATURE = "Written by tensorsmith"
 _SHEBANG = "#!/usr/bin/env bash"
@@ -26,7 +27,7 @@ def script(
     plan: Plan, *, directives: Sequence[str] = (), prologue: str = "", ending: str = 'main "$@"'
 ) -> str:
     """The script. `directives` follow its first line, `prologue` precedes its settings, and `ending` starts it."""
-    commands = [command for step in plan.steps for action in step.actions for command in action.shell()]
+    actions = [action for step in plan.steps for action in step.actions]
     steps = list(map(_step, plan.steps))
     parts = [
         "\n".join([_SHEBANG, *directives, header(plan), "#", comment(_USAGE), "#", _LINTER]),
@@ -36,11 +37,17 @@ def script(
         *steps,
         _main(plan, steps),
         "# ---- Appendix: the functions that the steps use, and the files that they write. ----",
-        resource("tensorsmith.export", "runtime.sh").rstrip(),
-        *dict.fromkeys(filter(is_definition, commands)),
+        appendix(actions),
         ending,
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def appendix(actions: Sequence[Action]) -> str:
+    """The functions that some actions' commands need."""
+    kept = f"ts_kept_variables=({' '.join(process.KEPT_VARIABLES)})"
+    definitions = dict.fromkeys(text for action in actions for text in action.definitions())
+    return "\n\n".join([kept, resource(__package__, "runtime.sh").rstrip(), *definitions])
 
 
 def comment(text: str) -> str:
@@ -57,25 +64,30 @@ def header(plan: Plan) -> str:
         f"Builds {choices.product} {choices.version} for {choices.target.arch}. {SIGNATURE} {__version__}.",
         "",
     ]
-    for kind, value, origin, why in summary.rows(choices):
+    for kind, value, origin, why in summary_rows(choices):
         lines.append(f"{kind} {value}{f' ({origin})' if origin else ''}: {why}")
     lines += [f"proof: {choices.proof}", *(f"warning: {warning}" for warning in choices.warnings)]
+    checks = (action for step in plan.steps for action in step.actions if isinstance(action, BuildOnlyCheck))
+    lines += [f"only `tensorsmith build` does this: {check.describe()}" for check in checks]
     return comment("\n".join(lines))
 
 
 def _settings(plan: Plan) -> str:
+    request = plan.choices.request
     return "\n".join(
         [
-            "# Settings, which the environment overrides. Everything but the wheel stays under TS_CACHE.",
+            "# Settings, which the environment overrides. Everything but the result stays under TS_CACHE.",
             'TS_CACHE=$(realpath -m "${TS_CACHE:-tensorsmith-build}")',
             "TS_OUT=${TS_OUT:-dist}",
             f"TS_JOBS=${{TS_JOBS:-{plan.choices.jobs}}}",
             f"TS_MEMORY_MB=${{TS_MEMORY_MB:-{plan.choices.memory >> 20}}}",
             f"TS_WORK=$TS_CACHE/exported/{plan.folder_name}",
             "TS_HOST_PATH=$PATH",
-            "",
-            "# Settings that are meant for other builds must not leak into this one.",
-            "unset CC CXX CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CPATH PREFIX LIBDIR INCLUDEDIR PYTHONPATH PYTHONHOME",
+            f"TS_ARTIFACT_KIND={plan.choices.artifact}",
+            f"TS_SOURCES={request.sources}",
+            f"TS_OFFLINE=${{TS_OFFLINE-{'yes' if request.offline else ''}}}",
+            "# A mirror's login is never written here: give the whole address in TENSORSMITH_MIRROR.",
+            f"TS_MIRROR=${{TENSORSMITH_MIRROR:-{sh(without_credentials(request.mirror or ''))}}}",
         ]
     )
 
@@ -83,7 +95,7 @@ def _settings(plan: Plan) -> str:
 def _step(step: Step) -> str:
     lines = []
     for action in step.actions:
-        commands = [command for command in action.shell() if not is_definition(command)]
+        commands = action.shell()
         if commands and not action.minor:
             lines += comment(action.describe()).split("\n")
         lines += commands
@@ -99,11 +111,9 @@ def _indented(command: str) -> str:
 
 def _main(plan: Plan, texts: list[str]) -> str:
     names = [step.name for step in plan.steps]
-    calls = [f"  ts_step {name} {_digest(texts[index])[:12]} {index}" for index, name in enumerate(names)]
+    calls = [
+        f"  ts_step {name} {digest(texts[index], length=12)} {index}" for index, name in enumerate(names)
+    ]
     return "\n".join(
         [f"steps=({' '.join(names)})", "", "main() {", '  ts_start "$@"', *calls, "  ts_finish", "}"]
     )
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()

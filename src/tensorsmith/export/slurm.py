@@ -3,7 +3,7 @@
 import math
 
 from tensorsmith.export.shell import script
-from tensorsmith.recipes.plan import Plan
+from tensorsmith.plan.model import Plan
 
 _WARNING_SECONDS = 120
 _SHORTEST_MINUTES = 15

@@ -1,13 +1,13 @@
 """CPU names and features. The table of microarchitectures is archspec's."""
 
-import importlib.util
-import json
-import os
 import re
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from tensorsmith.system.errors import UsageError, did_you_mean
+import archspec.cpu.schema
+
+from tensorsmith.standalone.errors import UsageError, did_you_mean
 
 ARCHES = ("x86_64", "aarch64", "armv7l", "armv6l")
 _ARCH_SPELLINGS = {
@@ -31,15 +31,9 @@ _FEATURE_SPELLINGS = {"pni": "sse3", "ssse3": "sse3", "sha_ni": "sha"}
 _ARM_VENDORS = {"0x41": "ARM", "0x43": "Cavium", "0x46": "Fujitsu", "0x4e": "Nvidia", "0xc0": "Ampere"}
 
 
-@cache
-def table() -> dict[str, dict[str, Any]]:
-    """archspec's entries by name, read from its data file: importing the package costs a third of a plan."""
-    spec = importlib.util.find_spec("archspec")
-    if spec is None or spec.origin is None:
-        raise UsageError("The archspec package is missing.", "Install tensorsmith again with pip.")
-    path = os.path.join(os.path.dirname(spec.origin), "json", "cpu", "microarchitectures.json")
-    with open(path, encoding="utf-8") as stream:
-        entries: dict[str, dict[str, Any]] = json.load(stream)["microarchitectures"]
+def table() -> Mapping[str, dict[str, Any]]:
+    """archspec's entries by name."""
+    entries: Mapping[str, dict[str, Any]] = archspec.cpu.schema.TARGETS_JSON["microarchitectures"]
     return entries
 
 

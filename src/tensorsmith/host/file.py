@@ -1,6 +1,5 @@
 """Host files: a Host as TOML, written by hand or by `doctor --save`."""
 
-import json
 import os
 import re
 from collections.abc import Iterable
@@ -8,11 +7,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import tomli_w
+
 from tensorsmith.host import cpu, gpus
 from tensorsmith.host.model import KINDS, Gpu, Host, Tool
-from tensorsmith.system.errors import UsageError, did_you_mean
-from tensorsmith.system.findings import Finding
-from tensorsmith.system.userinput import GIB, misread_elsewhere, parse_size, read_toml
+from tensorsmith.standalone.errors import Finding, UsageError, did_you_mean
+from tensorsmith.standalone.files import GIB
+from tensorsmith.system.userinput import misread_elsewhere, parse_size, read_toml
 
 FORMAT = 1
 _TEXTS = ("os", "cache_filesystem", "platform")
@@ -62,31 +63,13 @@ def to_json(host: Host) -> dict[str, Any]:
 
 def to_toml(host: Host) -> str:
     """The text of a host file."""
-    data = to_json(host)
-    installed = data.pop("installed")
-    lines = [*map(_assignment, data.items()), "", "[installed]", *map(_assignment, installed.items())]
-    return "\n".join(lines) + "\n"
+    return tomli_w.dumps(to_json(host))
 
 
 def _without_empties(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _without_empties(item) for key, item in value.items() if item or item == 0}
     return list(map(_without_empties, value)) if isinstance(value, tuple | list) else value
-
-
-def _assignment(item: tuple[str, Any]) -> str:
-    key, value = item
-    if isinstance(value, list) and value and isinstance(value[0], dict):
-        return f"{key} = [\n" + "".join(f"    {_toml(row)},\n" for row in value) + "]"
-    return f"{key} = {_toml(value)}"
-
-
-def _toml(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{key} = {_toml(item)}" for key, item in value.items()) + " }"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_toml, value)) + "]"
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 class _Reader:
@@ -125,7 +108,7 @@ class _Reader:
         return Host(
             arch,
             cpu=name,
-            cpu_features=cpu.with_aliases(flags) if flags else cpu.features(name or ""),
+            cpu_features=cpu.with_aliases(flags),
             cores=_count("cores", data["cores"]) if "cores" in data else None,
             gpus=cards,
             installed=installed,

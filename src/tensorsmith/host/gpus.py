@@ -2,14 +2,10 @@
 
 import re
 import unicodedata
-from functools import cache
-from pathlib import Path
-from typing import Any
 
-import tomli
-
+from tensorsmith.catalog import nvidia
 from tensorsmith.host.model import Gpu
-from tensorsmith.system.errors import UsageError
+from tensorsmith.standalone.errors import UsageError
 
 _CAPABILITY = re.compile(r"(?:(?:sm|compute|cc)[ _-]?)?(\d{1,2}?)\.?(\d)[af]?(?:\+ptx)?")
 _OTHER_VENDORS = re.compile(r"\b(amd|radeon|instinct|intel|arc|rx)\b")
@@ -44,15 +40,10 @@ def by_name(name: str) -> str | None:
     plain = re.sub(r"\(uuid.*|^gpu \d+:|nvidia|geforce|\(r\)|\(tm\)", " ", plain)
     plain = re.sub(r"(?<![a-z\d])\d+ ?g(i?b)?\b", " ", plain)  # a memory size is no model number
     words = " ".join(re.findall(r"[a-z]+|\d+", plain))
-    rows = (row for row in _table()["rows"] if re.search(rf"\b(?:{'|'.join(row['names'])})\b", words))
-    return next((row["capability"] for row in rows), None)
+    rows = (row for row in nvidia.gpus().rows if re.search(rf"\b(?:{'|'.join(row.names)})\b", words))
+    return next((row.capability for row in rows), None)
 
 
 def is_jetson(gpu: Gpu) -> bool:
     """Whether a GPU is part of a Jetson's chip."""
-    return gpu.capability in _table()["jetson"]
-
-
-@cache
-def _table() -> dict[str, Any]:
-    return tomli.loads(Path(__file__).with_name("gpus.toml").read_text(encoding="utf-8"))
+    return gpu.capability in nvidia.gpus().jetson

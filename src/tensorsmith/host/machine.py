@@ -12,8 +12,8 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from tensorsmith.system import process
-from tensorsmith.system.errors import CommandError
+from tensorsmith.standalone import process
+from tensorsmith.standalone.errors import CommandError
 
 COMMAND_SECONDS = 8.0
 _READ_LIMIT = 1 << 16
@@ -98,7 +98,7 @@ class LiveMachine(Machine):
         self._answerers = _LIVE | {
             question: cache(_LIVE[question]) for question in ("kind", "real", "system")
         }
-        self._answerers["names"] = lambda folder, pattern: _matching(listing(folder), pattern)
+        self._answerers["names"] = lambda folder, pattern: sorted(fnmatch.filter(listing(folder), pattern))
 
     def ask(self, question: str, *arguments: str) -> Any:
         try:
@@ -197,13 +197,6 @@ def _run(*argv: str) -> list[Any]:
     except CommandError as error:
         return [error.returncode, error.output[:_READ_LIMIT]]
     return [result.returncode, result.output[:_READ_LIMIT]]
-
-
-def _matching(names: list[str], pattern: str) -> list[str]:
-    """Most patterns fail on their first letters, which is much quicker to see than compiling them."""
-    start = pattern.replace("?", "*").replace("[", "*").partition("*")[0]
-    likely = [name for name in names if name.startswith(start)]
-    return likely and sorted(fnmatch.filter(likely, pattern))
 
 
 _LIVE: dict[str, Callable[..., Any]] = {

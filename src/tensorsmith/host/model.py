@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from tensorsmith.system.findings import Finding, has_error
+from tensorsmith.host import cpu
+from tensorsmith.standalone.errors import Finding, has_error
 
 KINDS = ("gcc", "clang", "python", "bazel", "bazelisk", "jdk", "cuda", "cudnn", "nccl", "tensorrt")
 
@@ -58,6 +59,13 @@ class Host:
     platform: str | None = None  # "wsl" or "jetson"
     installed: Mapping[str, tuple[Tool, ...]] = field(default_factory=dict)  # by kind, the default first
     problems: tuple[Finding, ...] = ()  # those that belong to no one tool
+
+    def __post_init__(self) -> None:
+        if self.cpu and not self.cpu_features:
+            object.__setattr__(self, "cpu_features", cpu.features(self.cpu))
+        object.__setattr__(
+            self, "gpus", tuple(Gpu(gpu) if isinstance(gpu, str) else gpu for gpu in self.gpus)
+        )
 
     def tools(self, kind: str) -> tuple[Tool, ...]:
         """What is installed of one of `KINDS`."""

@@ -9,9 +9,8 @@ from typing import Any
 from tensorsmith.host.machine import COMMAND_SECONDS, LiveMachine, Machine
 from tensorsmith.host.model import KINDS, Host, Tool
 from tensorsmith.host.probes import cuda, gpu, system, tools
+from tensorsmith.standalone.errors import Finding, UsageError
 from tensorsmith.system.cache import default_root
-from tensorsmith.system.errors import UsageError
-from tensorsmith.system.findings import Finding
 
 # Host fields, with installed tools under their kinds.
 Probe = Callable[[], dict[str, Any]]

@@ -4,19 +4,21 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from tensorsmith.catalog import releases, versions
-from tensorsmith.resolve.attempt import Attempt
-from tensorsmith.resolve.choices import Choices
-from tensorsmith.resolve.normalise import gpu_choices
-from tensorsmith.resolve.options import GROUPS, OPTIONS, PRODUCTS
+from tensorsmith.catalog import products, releases
+from tensorsmith.plan.choices import Choices
+from tensorsmith.request.model import LATEST, Request
+from tensorsmith.request.normalise import gpu_choices
+from tensorsmith.request.options import GROUPS, OPTIONS
 from tensorsmith.resolve.release import known_versions
-from tensorsmith.resolve.request import LATEST, Request
-from tensorsmith.resolve.weighing import Clash
-from tensorsmith.system.errors import UsageError
+from tensorsmith.resolve.scoring import Conflict
+from tensorsmith.resolve.selection import Selection
+from tensorsmith.standalone import versions
+from tensorsmith.standalone.errors import UsageError
 
-Planner = Callable[[Request], Attempt]
-Found = tuple[Request, Attempt]
+Planner = Callable[[Request], Selection]
+Found = tuple[Request, Selection]
 
+# In the order in which they are given up.
 _PINS = ("compiler", "python", "bazel", "cudnn", "cuda", "cuda_compiler", "cuda_mode", "nccl", "engine")
 _FEATURES = ("with_features", "without_features")
 _MOST = 3
@@ -50,13 +52,15 @@ def _rounds(request: Request, archs: tuple[str, ...]) -> Iterator[list[list[Requ
         _fewer_gpus(request, archs),
     ]
     yield [[_unpinned(request, archs, a, b) for i, a in enumerate(pins) for b in pins[i + 1 :]]]
-    foreign = {o.field: () if o.many else None for o in OPTIONS if o.only not in (None, request.product)}
+    foreign = {
+        o.field: () if o.many else None for o in OPTIONS if o.is_foreign_to(products.get(request.product))
+    }
     free = _with(request, **dict.fromkeys(pins) | foreign | dict.fromkeys(_FEATURES, ()))
     yield [[free], _other_releases(free)]
     yield [[other, *_other_releases(other)] for other in _fewer_gpus(free, archs)]
     no_gpu = _with(free, **{option.field: None for option in GROUPS["GPU"]} | {"gpu": "none"})
     yield [[no_gpu, *_other_releases(no_gpu)]]
-    yield [[Request(product, sources=request.sources)] for product in PRODUCTS]
+    yield [[Request(product, sources=request.sources)] for product in products.names()]
 
 
 def _with(request: Request, **changes: Any) -> Request:
@@ -66,7 +70,10 @@ def _with(request: Request, **changes: Any) -> Request:
 def _unpinned(request: Request, archs: tuple[str, ...], *names: str) -> Request:
     free = _with(request, **dict.fromkeys(names))
     loses_cuda = (
-        request.product == "tensorflow" and not archs and gpu_choices(request) and not gpu_choices(free)
+        products.get(request.product).takes("gpu")
+        and not archs
+        and gpu_choices(request)
+        and not gpu_choices(free)
     )
     return _with(free, gpu=_ANY_GPU) if loses_cuda else free
 
@@ -101,10 +108,10 @@ def _best(group: list[Request], plan: Planner) -> Found | None:
     return min(found, key=lambda pair: pair[1].unrepaired, default=None)
 
 
-def _try(request: Request, plan: Planner) -> Attempt | None:
+def _try(request: Request, plan: Planner) -> Selection | None:
     try:
         return plan(request)
-    except (Clash, UsageError):
+    except (Conflict, UsageError):
         return None
 
 

@@ -8,26 +8,26 @@ from dataclasses import replace
 from os.path import isabs
 from typing import NamedTuple
 
-from tensorsmith.catalog import boards, compilers, distro, versions
+from tensorsmith.catalog import boards, compilers, distro, products
 from tensorsmith.catalog.boards import Architecture, Board, System
-from tensorsmith.catalog.load import table
 from tensorsmith.host.model import Host, Tool
-from tensorsmith.resolve import stock
-from tensorsmith.resolve.case import Case
-from tensorsmith.resolve.choices import BoardChoice, Choice
-from tensorsmith.resolve.cpu import Tuning
+from tensorsmith.plan.choices import BoardChoice, Choice
+from tensorsmith.request.model import Request
+from tensorsmith.resolve import candidates
+from tensorsmith.resolve.context import ReleaseContext
+from tensorsmith.resolve.cpu import CpuTuning
 from tensorsmith.resolve.python import choose_python
-from tensorsmith.resolve.request import Request
-from tensorsmith.resolve.weighing import Candidate, Objection, Weight, pick, sentence
-from tensorsmith.system.errors import NoPlanError, UsageError
+from tensorsmith.resolve.scoring import Candidate, Objection, Weight, pick, sentence
+from tensorsmith.standalone import versions
+from tensorsmith.standalone.errors import NoPlanError, UsageError
 
 
-class Crossing(NamedTuple):
+class CrossToolchain(NamedTuple):
     """What a board decides in place of the machine that builds."""
 
     python: Candidate
     compiler: Candidate
-    tuning: Tuning
+    tuning: CpuTuning
     choice: BoardChoice
     glibcxx: str | None  # of the system that tries the wheel, which may be older than the board's
 
@@ -43,7 +43,7 @@ def board_host(board: Board, system: System | None = None) -> Host:
 
 def target_of(request: Request, target: Host | None) -> Host | None:
     """Return the machine that the wheel is for: the board's, if the request names one."""
-    if request.product != "lite":
+    if not products.get(request.product).takes("board"):
         return target
     if not request.board:
         if request.target_os:
@@ -59,25 +59,32 @@ def target_of(request: Request, target: Host | None) -> Host | None:
     return board_host(boards.board(request.board), boards.system(request.target_os))
 
 
-def choose_crossing(case: Case, name: str) -> Crossing:
-    """Choose everything that depends on the board. Raises NoPlanError where no sound wheel can be had."""
-    board, system = boards.board(name), boards.system(case.request.target_os)
+def choose_cross_toolchain(context: ReleaseContext, name: str) -> CrossToolchain:
+    """Choose everything that depends on the board. Raises NoPlanError where no working wheel can be built."""
+    board, system = boards.board(name), boards.system(context.request.target_os)
     arch = boards.architecture(board.arch)
-    check_host(case.host)
-    _check_served(case.request, board, arch)
-    python = _python(case, system)
+    check_host(context.host)
+    _check_served(context.request, board, arch)
+    python = _python(context, system)
     runtime = python_source(arch, versions.series(python.choice.version))
-    compiler, suite = _compiler(case, arch, system, runtime)
-    notes = [*_ruy_notes(case, suite), *_notes(arch, system, python.choice)]
+    compiler, suite = _compiler(context, arch, system, runtime)
+    notes = [*_ruy_notes(context, suite), *_notes(arch, system, python.choice)]
     why = f"{board.title}: {' '.join(board.flags)}"
-    tuning = Tuning(board.cpu, board.flags, frozenset(board.features), sentence(why), tuple(notes))
+    tuning = CpuTuning(
+        board.cpu,
+        board.flags,
+        frozenset(board.features),
+        sentence(why),
+        tuple(notes),
+        frozenset(context.request.cpu_features),
+    )
     choice = BoardChoice(board, system, suite, runtime)
-    return Crossing(python, compiler, tuning, choice, runtime.glibcxx if runtime else None)
+    return CrossToolchain(python, compiler, tuning, choice, runtime.glibcxx if runtime else None)
 
 
 def check_host(host: Host) -> None:
     """Refuse a machine for which no cross compiler or emulator can be provided."""
-    if host.arch not in table("boards")["tools"]["hosts"]:
+    if host.arch not in boards.table().tools.hosts:
         raise NoPlanError(
             f"A board's tools are provided on x86-64 and 64-bit Arm, and this machine is {host.arch}.",
             "On the board itself, leave --board out. Otherwise use a 64-bit machine.",
@@ -95,11 +102,11 @@ def _check_served(request: Request, board: Board, arch: Architecture) -> None:
         )
 
 
-def _python(case: Case, system: System) -> Candidate:
+def _python(context: ReleaseContext, system: System) -> Candidate:
     """The build's own scripts run under the same version as the board's, so that packages match it."""
-    if case.request.python:
-        return choose_python(case)
-    chosen = choose_python(case._replace(request=replace(case.request, python=system.python)))
+    if context.request.python:
+        return choose_python(context)
+    chosen = choose_python(context._replace(request=replace(context.request, python=system.python)))
     return replace(chosen, choice=replace(chosen.choice, why=f"{system.title} has Python {system.python}."))
 
 
@@ -116,19 +123,19 @@ def python_source(arch: Architecture, series: str) -> System | None:
     if found is None and not arch.conda:
         offered = ", ".join(f"{system.python} (--target-os {system.name})" for system in systems)
         raise NoPlanError(
-            f"Python {series} cannot be had for {arch.name}: only Debian serves that architecture.",
+            f"Python {series} is not available for {arch.name}: only Debian serves that architecture.",
             f"Choose from {offered}, or put a 64-bit system on the board.",
         )
     return found
 
 
 def _compiler(
-    case: Case, arch: Architecture, system: System, runtime: System | None
+    context: ReleaseContext, arch: Architecture, system: System, runtime: System | None
 ) -> tuple[Candidate, System | None]:
     """The compiler, and the Debian release that it comes from, if any."""
-    pin = case.request.compiler or "gcc"
+    pin = context.request.compiler or "gcc"
     if isabs(pin):
-        return pick([stock.at_path(case, pin, "gcc", "clang")], lambda _: ()), None
+        return pick([candidates.at_path(context, pin, "gcc", "clang")], lambda _: ()), None
     name, _, version = pin.partition("@")
     if name != "gcc":
         raise NoPlanError(
@@ -136,18 +143,18 @@ def _compiler(
             "Leave --compiler out, or give the path of a compiler that builds for the board by default.",
         )
     # Debian's compiler has to run here, and its output on the board and under the Python that tries it.
-    limits = [system.glibc, runtime.glibc if runtime else None, case.host.glibc]
+    limits = [system.glibc, runtime.glibc if runtime else None, context.host.glibc]
     fitting = [
         each
         for each in _debian_systems()
         if all(versions.matches(limit, f">={each.glibc}") for limit in limits if limit)
     ]
     suite = next((each for each in fitting if not version or versions.major(version) == each.gcc), None)
-    if suite and runtime and case.host.arch != arch.name:
+    if suite and runtime and context.host.arch != arch.name:
         why = f"Debian {suite.name}'s cross compiler for {arch.triplet}, with glibc {suite.glibc}."
         return Candidate(Choice("gcc", str(suite.gcc), "download", why)), suite
     if arch.conda:
-        return _from_conda(case, arch, version), None
+        return _from_conda(context, arch, version), None
     if fitting:
         offered = " or ".join(f"gcc@{each.gcc}" for each in fitting)
         raise NoPlanError(
@@ -155,37 +162,37 @@ def _compiler(
             f"Leave --compiler out, or take {offered}.",
         )
     raise NoPlanError(
-        f"Debian's cross compilers for {arch.name} need a newer glibc than this machine's {case.host.glibc}.",
+        f"Debian's cross compilers for {arch.name} need a newer glibc than this machine's {context.host.glibc}.",
         "Build in a container, with `tensorsmith export dockerfile`, or give --compiler PATH.",
     )
 
 
-def _from_conda(case: Case, arch: Architecture, pin: str) -> Candidate:
-    tools = table("boards")["tools"]
-    version = pin or tools["conda_gcc"]
-    if not versions.matches(version, tools["conda_gcc_range"]):
+def _from_conda(context: ReleaseContext, arch: Architecture, pin: str) -> Candidate:
+    tools = boards.table().tools
+    version = pin or tools.conda_gcc
+    if not versions.matches(version, tools.conda_gcc_range):
         raise NoPlanError(
-            f"conda-forge has no GCC {version} for {arch.name} that compiles {case.subject}.",
-            f"Leave --compiler out, or take GCC {versions.describe(tools['conda_gcc_range'])}.",
+            f"conda-forge has no GCC {version} for {arch.name} that compiles {context.subject}.",
+            f"Leave --compiler out, or take GCC {versions.describe(tools.conda_gcc_range)}.",
         )
-    why = f"conda-forge's compiler for {arch.name}, with glibc {tools['conda_glibc']}."
+    why = f"conda-forge's compiler for {arch.name}, with glibc {tools.conda_glibc}."
     return Candidate(Choice("gcc", version, "conda", why), glibcxx=compilers.glibcxx_of(version))
 
 
-def _ruy_notes(case: Case, suite: System | None) -> list[Objection]:
+def _ruy_notes(context: ReleaseContext, suite: System | None) -> list[Objection]:
     """What Debian's prebuilt ruy costs this board, where Debian's sources would be used."""
-    request, arch = case.request, case.target.arch
-    row = table("distro")["prebuilt_ruy"].get(boards.architecture(arch).debian, {})
-    by_default = not (request.source or request.ref) and distro.builds_lite(case.version, arch, None)
+    request, arch = context.request, context.target.arch
+    ruy = distro.prebuilt_ruy(arch)
+    by_default = not (request.source or request.ref) and distro.builds_lite(context.version, arch, None)
     if request.sources == "upstream" or (request.sources == "auto" and not by_default):
         return []
-    glibc, needed = suite.glibc if suite else case.target.glibc, distro.prebuilt_ruy_glibc(arch)
+    glibc, needed = suite.glibc if suite else context.target.glibc, (ruy and ruy.glibc) or "0"
     if glibc and not versions.matches(glibc, f">={needed}"):
         text = f"Debian's prebuilt ruy for {arch} needs glibc {needed}, not {glibc}"
         if request.sources == "distro":
             raise NoPlanError(sentence(text), "Use --sources upstream, which compiles ruy.")
         return [Objection(Weight.NOTE, f"{text}, so upstream's sources are used, which have not been built")]
-    if row.get("neon", True):
+    if ruy is None or ruy.neon:
         return []
     text = (
         f"Debian's prebuilt ruy is used, which has no NEON kernels for {arch}: results "

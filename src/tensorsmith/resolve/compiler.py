@@ -4,42 +4,43 @@ from collections.abc import Iterator
 from dataclasses import replace
 from os.path import isabs
 
-from tensorsmith.catalog import compilers, eras, nvidia, versions
-from tensorsmith.catalog.supply import offers
+from tensorsmith.catalog import compilers, eras, nvidia
+from tensorsmith.catalog.toolchains import offers
 from tensorsmith.host.model import Host
-from tensorsmith.resolve import stock
-from tensorsmith.resolve.case import Case
-from tensorsmith.resolve.choices import Choice
+from tensorsmith.plan.choices import Choice
+from tensorsmith.resolve import candidates
+from tensorsmith.resolve.context import ReleaseContext
 from tensorsmith.resolve.proof import outside_proven_range
-from tensorsmith.resolve.weighing import Candidate, Objection, Weight, label, pick
+from tensorsmith.resolve.scoring import Candidate, Objection, Weight, label, pick
+from tensorsmith.standalone import versions
 
 _NAMES = ("gcc", "clang")
 
 
-def choose_compiler(case: Case, cuda: str | None, glibcxx: str | None) -> Candidate:
+def choose_compiler(context: ReleaseContext, cuda: str | None, glibcxx: str | None) -> Candidate:
     """Take a compiler that suits the release, that CUDA version, and a libstdc++ up to `glibcxx`."""
 
     def judge(candidate: Candidate) -> Iterator[Objection]:
         choice = candidate.choice
         facts = {choice.name: [choice.version]}
-        yield from _with_release(case, choice)
-        yield from outside_proven_range(case, choice)
+        yield from _with_release(context, choice)
+        yield from outside_proven_range(context, choice)
         if cuda:
-            yield from _with_cuda(case, choice, cuda)
-            facts |= {"cuda": [cuda], "cuda_compiler": [cuda_compiler(case, choice, cuda)[0]]}
-        yield from case.objections(facts, choice.name, "cuda_compiler")
-        yield from _with_target(case, candidate, glibcxx)
+            yield from _with_cuda(context, choice, cuda)
+            facts |= {"cuda": [cuda], "cuda_compiler": [cuda_compiler(context, choice, cuda)[0]]}
+        yield from context.objections(facts, choice.name, "cuda_compiler")
+        yield from _with_target(context, candidate, glibcxx)
 
-    return pick(_candidates(case), judge)
+    return pick(_candidates(context), judge)
 
 
-def cuda_compiler(case: Case, compiler: Choice, cuda: str) -> tuple[str, str]:
+def cuda_compiler(context: ReleaseContext, compiler: Choice, cuda: str) -> tuple[str, str]:
     """Say what compiles GPU code, and why: Clang itself where it can, as upstream's builds do, else nvcc."""
-    if case.request.cuda_compiler:
-        return case.request.cuda_compiler, "Asked for."
+    if context.request.cuda_compiler:
+        return context.request.cuda_compiler, "Asked for."
     if compiler.name != "clang":
         return "nvcc", f"{label(compiler)} compiles no GPU code, and serves as nvcc's host compiler."
-    if limit := next(_clang_limits(case, compiler, cuda), None):
+    if limit := next(_clang_limits(context, compiler, cuda), None):
         return "nvcc", f"{limit.text}, so it serves as nvcc's host compiler."
     return "clang", f"{label(compiler)} knows this CUDA and these GPUs, and upstream builds this way."
 
@@ -53,7 +54,7 @@ def system_glibcxx(host: Host) -> str | None:
     return compilers.glibcxx_of(gcc) if gcc else None
 
 
-def outgrows(case: Case, compiler: Candidate, glibcxx: str | None) -> str | None:
+def outgrows(context: ReleaseContext, compiler: Candidate, glibcxx: str | None) -> str | None:
     """Return the GLIBCXX version that a compiler's programs may need, if it is newer than `glibcxx`."""
     choice = compiler.choice
     if compiler.glibcxx:
@@ -61,92 +62,94 @@ def outgrows(case: Case, compiler: Candidate, glibcxx: str | None) -> str | None
     elif choice.name == "gcc":
         needed = compilers.glibcxx_of(choice.version)
     elif choice.origin == "host":
-        needed = system_glibcxx(case.host)
+        needed = system_glibcxx(context.host)
     else:  # a provided Clang borrows the oldest libstdc++ that serves
-        needed = compilers.glibcxx_of(compilers.oldest_for("gcc", case.release.cxx))
+        needed = compilers.glibcxx_of(compilers.oldest_for("gcc", context.release.cxx))
     return needed if needed and glibcxx and versions.key(needed) > versions.key(glibcxx) else None
 
 
-def _candidates(case: Case) -> Iterator[Candidate]:
-    pin = case.request.compiler or ""
+def _candidates(context: ReleaseContext) -> Iterator[Candidate]:
+    pin = context.request.compiler or ""
     if isabs(pin):
-        yield stock.at_path(case, pin, *_NAMES)
+        yield candidates.at_path(context, pin, *_NAMES)
         return
     name, _, version = pin.partition("@")
     names = [name] if name else list(_NAMES)
     if "clang" in names:
-        yield from _own_compiler(case, version)
+        yield from _own_compiler(context, version)
     for name in names:
-        yield from stock.installed(case, name, version)
+        yield from candidates.installed(context, name, version)
     seen = set()
-    if case.engine == "bazel" and "gcc" not in case.release.shipped:
+    if "bazel" in context.engine.tools and "gcc" not in context.release.shipped:
         names = sorted(
-            names, key=lambda name: not case.release.compiler.startswith(name)
+            names, key=lambda name: not context.release.compiler.startswith(name)
         )  # the tested one first
-    provided = (c for name in names for c in stock.provided(case, name, _best(case, name), version))
+    provided = (
+        c for name in names for c in candidates.provided(context, name, _best(context, name), version)
+    )
     for candidate in provided:
         kind = candidate.choice.name, versions.major(candidate.choice.version)
         if kind not in seen:  # the best of each major version stands for the rest
             seen.add(kind)
             yield candidate
     if not seen:
-        yield _unlisted(case, names[0], version or _best(case, names[0]))
+        yield _unlisted(context, names[0], version or _best(context, names[0]))
 
 
-def _own_compiler(case: Case, pin: str) -> Iterator[Candidate]:
-    configs = case.tree.configs if case.tree else frozenset()
-    if case.engine == "bazel" and eras.downloads_compiler(case.version, configs):
-        for offer in stock.usable_offers(case, "clang"):
+def _own_compiler(context: ReleaseContext, pin: str) -> Iterator[Candidate]:
+    configs = context.tree.configs if context.tree else frozenset()
+    if "bazel" in context.engine.tools and eras.downloads_compiler(context.version, configs):
+        for offer in candidates.usable_offers(context, "clang"):
             if offer.origin == "hermetic" and versions.matches(offer.versions[-1], pin):
                 why = "this release brings its own compiler, which Bazel downloads"
                 yield Candidate(Choice("clang", offer.versions[-1], "hermetic", why))
 
 
-def _unlisted(case: Case, name: str, version: str) -> Candidate:
+def _unlisted(context: ReleaseContext, name: str, version: str) -> Candidate:
     newest = versions.newest(v for offer in offers(name) for v in offer.versions)
-    candidate = stock.missing(name, version, "source" if name == "gcc" else "conda")
+    candidate = candidates.missing(name, version, "source" if name == "gcc" else "conda")
     if versions.matches(version, f"<={versions.major(newest)}"):
         return candidate
     text = f"{label(candidate.choice)} is not installed, and the newest known is {newest}"
     return replace(candidate, objections=(Objection(Weight.REFUSED, text),))
 
 
-def _best(case: Case, name: str) -> str:
-    tested, _, version = case.release.compiler.partition(" ")
-    return versions.major(version) if name == tested == "clang" else case.release.gcc
+def _best(context: ReleaseContext, name: str) -> str:
+    tested, _, version = context.release.compiler.partition(" ")
+    return versions.major(version) if name == tested == "clang" else context.release.gcc
 
 
-def _with_release(case: Case, choice: Choice) -> Iterator[Objection]:
-    release, name, version = case.release, choice.name, choice.version
+def _with_release(context: ReleaseContext, choice: Choice) -> Iterator[Objection]:
+    release, name, version = context.release, choice.name, choice.version
     oldest = compilers.oldest_for(name, release.cxx)
     if not versions.matches(version, f">={oldest}"):
-        text = f"{case.subject} is written in C++{release.cxx}, which {label(choice)} cannot compile"
+        text = f"{context.subject} is written in C++{release.cxx}, which {label(choice)} cannot compile"
         yield Objection(Weight.REFUSED, text)
     tested, _, tested_version = release.compiler.partition(" ")
-    untested = case.untested(name, version, label(Choice(tested, tested_version, "host")))
+    untested = context.untested(name, version, label(Choice(tested, tested_version, "host")))
     fit = release.gcc_fit if name == "gcc" else release.clang_fit
     if not fit:
         yield Objection(Weight.DOUBT, untested.text)
     elif not versions.matches(version, fit):
-        yield from case.outside(name, version, fit, Weight.DOUBT)
-    elif case.engine == "bazel" and (name, versions.major(version)) != (
+        yield from context.outside(name, version, fit, Weight.DOUBT)
+    elif "bazel" in context.engine.tools and (name, versions.major(version)) != (
         tested,
         versions.major(tested_version),
     ):
         yield untested
     if choice.origin == "source":
         text = f"{label(choice)} is compiled first, which takes a working compiler and about an hour of CPU"
-        yield Objection(Weight.NOTE if case.request.compiler else Weight.DOUBT, text)
+        yield Objection(Weight.NOTE if context.request.compiler else Weight.DOUBT, text)
 
 
-def _with_cuda(case: Case, choice: Choice, cuda: str) -> Iterator[Objection]:
-    if cuda_compiler(case, choice, cuda)[0] == "clang":
+def _with_cuda(context: ReleaseContext, choice: Choice, cuda: str) -> Iterator[Objection]:
+    if cuda_compiler(context, choice, cuda)[0] == "clang":
         if choice.name != "clang":
             yield Objection(
                 Weight.REFUSED, f"--cuda-compiler clang needs Clang as the compiler, not {label(choice)}"
             )
         else:
-            yield from _clang_limits(case, choice, cuda)
+            yield from _clang_limits(context, choice, cuda)
     elif facts := nvidia.cuda(cuda):
         newest = replace(choice, version=facts.gcc if choice.name == "gcc" else facts.clang)
         if not versions.matches(choice.version, f"<={newest.version}"):
@@ -154,23 +157,23 @@ def _with_cuda(case: Case, choice: Choice, cuda: str) -> Iterator[Objection]:
             yield Objection(Weight.REFUSED, text)
 
 
-def _clang_limits(case: Case, clang: Choice, cuda: str) -> Iterator[Objection]:
+def _clang_limits(context: ReleaseContext, clang: Choice, cuda: str) -> Iterator[Objection]:
     newest_arch, newest_cuda = compilers.clang_cuda(clang.version)
-    if unknown := [arch for arch in case.archs if not versions.matches(arch, f"<={newest_arch}")]:
+    if unknown := [arch for arch in context.archs if not versions.matches(arch, f"<={newest_arch}")]:
         yield Objection(Weight.REFUSED, f"{label(clang)} cannot compile for compute capability {unknown[-1]}")
     if not versions.matches(cuda, f"<={newest_cuda}"):
         yield Objection(Weight.DOUBT, f"{label(clang)} knows CUDA up to {newest_cuda}, not {cuda}")
 
 
-def _with_target(case: Case, candidate: Candidate, glibcxx: str | None) -> Iterator[Objection]:
+def _with_target(context: ReleaseContext, candidate: Candidate, glibcxx: str | None) -> Iterator[Objection]:
     name = label(candidate.choice)
-    if needed := outgrows(case, candidate, glibcxx):
+    if needed := outgrows(context, candidate, glibcxx):
         text = (
             f"{name} can need GLIBCXX_{needed}, and the libstdc++ that Python loads ends at {glibcxx}, "
             "so the wheel imports only with libstdc++ linked into it"
         )
         yield Objection(Weight.FIXABLE, text)
-    ours, theirs = case.host.glibc, case.target.glibc
+    ours, theirs = context.host.glibc, context.target.glibc
     if (
         candidate.choice.origin in ("host", "source")
         and ours

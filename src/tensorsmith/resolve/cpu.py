@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-from tensorsmith.catalog import versions
 from tensorsmith.host import cpu
-from tensorsmith.resolve.case import Case
-from tensorsmith.resolve.choices import Choice
-from tensorsmith.resolve.weighing import Objection, Weight, label, sentence
+from tensorsmith.plan.choices import Choice
+from tensorsmith.resolve.context import ReleaseContext
+from tensorsmith.resolve.scoring import Objection, Weight, label, sentence
+from tensorsmith.standalone import versions
 
 
-class Tuning(NamedTuple):
+class CpuTuning(NamedTuple):
     """A CPU, with the flags that select it."""
 
     name: str
@@ -17,33 +17,39 @@ class Tuning(NamedTuple):
     features: frozenset[str]
     why: str
     objections: tuple[Objection, ...]
+    extra_features: frozenset[str] = frozenset()  # beyond `features`, for kernels that are chosen at run time
 
 
-def choose_cpu(case: Case, compiler: Choice) -> Tuning:
+def choose_cpu(context: ReleaseContext, compiler: Choice) -> CpuTuning:
     """Take the pinned CPU, else the target's own, stepping down from features that break this release."""
-    target, pin = case.target, case.request.cpu
+    target, pin = context.target, context.request.cpu
     name = target.cpu or target.arch
     why = "the target's own CPU" if target.cpu else "the target's CPU is not known, so any will run the wheel"
     if pin and pin != "native":
         name, why = cpu.canonical(pin, target.arch), "asked for"
-    elif not pin and (fault := _fault(case, name, compiler)):
-        lower = next((other for other in _lineage(name) if not _fault(case, other, compiler)), target.arch)
+    elif not pin and (fault := _fault(context, name, compiler)):
+        lower = next((other for other in _lineage(name) if not _fault(context, other, compiler)), target.arch)
         name, why = lower, f"the best CPU below the target's {name}: {fault}"
     spelled, flags = _flags(name, compiler)
-    objections = list(_cannot_run(case, name)) if pin and pin != "native" else []
+    objections = list(_cannot_run(context, name)) if pin and pin != "native" else []
     if spelled not in (name, None):
         text = f"{label(compiler)} does not know the {name} CPU, so the code is tuned for {spelled}"
         objections.append(Objection(Weight.NOTE, text))
-    return Tuning(name, flags, cpu.features(name), sentence(why), tuple(objections))
+    extra = frozenset(context.request.cpu_features)
+    if pin in (None, "native"):  # a processor can be newer than the name that it was given
+        extra |= target.cpu_features
+    return CpuTuning(
+        name, flags, cpu.features(name), sentence(why), tuple(objections), extra - cpu.features(name)
+    )
 
 
-def _fault(case: Case, name: str, compiler: Choice) -> str | None:
+def _fault(context: ReleaseContext, name: str, compiler: Choice) -> str | None:
     facts = {"cpu_feature": cpu.features(name), compiler.name: frozenset([compiler.version])}
-    return next((o.text for o in case.objections(facts, "cpu_feature") if o.weight), None)
+    return next((o.text for o in context.objections(facts, "cpu_feature") if o.weight), None)
 
 
-def _cannot_run(case: Case, name: str) -> list[Objection]:
-    host = case.target
+def _cannot_run(context: ReleaseContext, name: str) -> list[Objection]:
+    host = context.target
     if not host.cpu or name in cpu.ancestors(host.cpu):
         return []
     lacking = sorted(cpu.features(name) - host.cpu_features - cpu.features(host.cpu))

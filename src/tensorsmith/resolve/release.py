@@ -1,35 +1,38 @@
 """Which releases to try for a request, and what holds for each once its tree is known."""
 
 import re
-from dataclasses import replace
 
-from tensorsmith.catalog import distro, releases, versions
-from tensorsmith.catalog.load import Table, table
+from tensorsmith.catalog import distro, products, releases
 from tensorsmith.catalog.releases import Release
+from tensorsmith.plan.choices import TreeFacts
+from tensorsmith.request.model import LATEST, Request
 from tensorsmith.resolve.proof import built_releases
-from tensorsmith.resolve.request import LATEST, Request
-from tensorsmith.resolve.tree import TreeFacts
-from tensorsmith.system.errors import UsageError
+from tensorsmith.standalone import versions
+from tensorsmith.standalone.errors import UsageError
 
 
 def known_versions(product: str) -> list[str]:
     """List the latest release of each series that a product can be built from, newest first."""
-    span = table("products")[product]["releases"]
+    span = products.get(product).releases
     return [releases.release(s).latest for s in releases.all_series()[::-1] if versions.matches(s, span)]
 
 
 def default_releases(request: Request) -> list[str]:
-    """List the releases that have been built, newest first, if a request for Lite leaves the release open."""
+    """List the releases that have been built, newest first, if the product prefers those and none is named."""
     left_open = not (request.version or request.source or request.ref)
-    return built_releases(request) if left_open and request.product == "lite" else []
+    return (
+        built_releases(request)
+        if left_open and products.get(request.product).default_release == "built"
+        else []
+    )
 
 
-def newer_releases(version: str, sources: str = "auto") -> str:
-    """Say that Lite has releases after the default one, and how to ask for them; empty if there are none."""
-    newest = known_versions("lite")[0]
+def newer_releases(product: str, version: str, sources: str = "auto") -> str:
+    """Say that a product has releases after the default one, and how to ask for them; empty if there are none."""
+    newest = known_versions(product)[0]
     if versions.key(version) >= versions.key(newest):
         return ""
-    how = "`lite latest --sources upstream`" if sources == "distro" else "`lite latest`"
+    how = f"`{product} latest --sources upstream`" if sources == "distro" else f"`{product} latest`"
     return f"Newer releases exist, up to {newest}, but none has been built; {how} takes the newest."
 
 
@@ -44,8 +47,7 @@ def versions_to_try(request: Request, tree: TreeFacts | None) -> tuple[list[str]
                 "Leave the version out: the tree decides.",
             )
         return [tree.version], "the version that the tree states"
-    if not asked and request.ref and (found := re.fullmatch(r"[rv]?([0-9]+\.[0-9]+.*)", request.ref)):
-        asked = versions.parse(found[1]) if versions.is_release(found[1]) else None
+    asked = asked or names_release(request.ref or "")
     if asked and len(versions.key(asked)) > 1:
         return _named(asked)
     known = [v for v in known_versions(request.product) if versions.matches(v, asked or "")]
@@ -53,13 +55,21 @@ def versions_to_try(request: Request, tree: TreeFacts | None) -> tuple[list[str]
         return [f"{asked}.0.0"], "asked for"
     if own_tree:
         return known, "a guess, until the tree is read"
-    if request.sources == "distro" and request.product == "lite":
+    if request.sources == "distro" and products.get(request.product).default_release == "built":
         served = [
-            v for v in distro.releases() if distro.lite_dependencies(v) and versions.matches(v, asked or "")
+            v
+            for v in distro.releases()
+            if distro.table().releases[v].lite and versions.matches(v, asked or "")
         ]
         if served:
             return [versions.newest(served)], "the newest release that Debian's source packages hold"
     return known, "the newest release that fits this machine"
+
+
+def names_release(ref: str) -> str | None:
+    """The release or series that a git ref's name gives away: `2.19` for `r2.19`."""
+    found = re.fullmatch(r"[rv]?([0-9]+\.[0-9]+.*)", ref)
+    return versions.parse(found[1]) if found and versions.is_release(found[1]) else None
 
 
 def _named(asked: str) -> tuple[list[str], str]:
@@ -77,14 +87,10 @@ def facts_for(request: Request, version: str, engine: str, tree: TreeFacts | Non
     if release.like and not tree:
         # Nothing is known yet, so nothing newer than the last known release is ruled out.
         limits = ("python_limit", "bazel_limit", "cuda_limit", "cudnn_limit")
-        release = _changed(release, {name: _open_ended(getattr(release, name)) for name in limits})
+        release = release.changed({name: _open_ended(getattr(release, name)) for name in limits})
     if tree:
-        release = _changed(release, _from_tree(release, tree))
-    return _changed(release, table("products")[request.product].get(engine, {}))
-
-
-def _changed(release: Release, changes: Table) -> Release:
-    return replace(release, **changes)
+        release = release.changed(_from_tree(release, tree))
+    return release.changed(products.get(request.product).changes_for(engine))
 
 
 def _open_ended(spec: str) -> str:
@@ -92,7 +98,7 @@ def _open_ended(spec: str) -> str:
 
 
 def _from_tree(release: Release, tree: TreeFacts) -> dict[str, str]:
-    changes = {}
+    changes: dict[str, str] = {}
     if tree.pythons:
         changes["python"] = changes["python_limit"] = _span(tree.pythons)
     if tree.bazel and versions.key(tree.bazel):

@@ -1,21 +1,20 @@
-"""Choose the release, and turn a clash into a refusal that offers a way out."""
+"""Choose the release, and turn a conflict into a refusal that offers a way out."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from tensorsmith.host.model import Host
-from tensorsmith.resolve import options
+from tensorsmith.plan.choices import Choices, TreeFacts
+from tensorsmith.request import options
+from tensorsmith.request.model import Request
+from tensorsmith.request.normalise import normalise
 from tensorsmith.resolve.alternatives import alternatives
-from tensorsmith.resolve.attempt import Attempt, attempt, wanted_archs
 from tensorsmith.resolve.board import target_of
-from tensorsmith.resolve.choices import Choices
-from tensorsmith.resolve.normalise import normalise
 from tensorsmith.resolve.release import default_releases, newer_releases, versions_to_try
-from tensorsmith.resolve.request import Request
-from tensorsmith.resolve.tree import TreeFacts
-from tensorsmith.resolve.weighing import Clash, sentence
-from tensorsmith.system.errors import NoPlanError, UsageError
+from tensorsmith.resolve.scoring import Conflict, sentence
+from tensorsmith.resolve.selection import Selection, select, wanted_archs
+from tensorsmith.standalone.errors import NoPlanError, UsageError
 
 
 class Refusal(NoPlanError):
@@ -45,44 +44,44 @@ def resolve(
             f"Build on a machine that is {target.arch}. Lite alone is cross-built, with --board and --target-os.",
         )
 
-    def plan(request: Request) -> Attempt:
+    def plan(request: Request) -> Selection:
         return _best_release(request, build_host, target_of(request, target) or build_host, tree)
 
     try:
         return plan(request).choices
-    except Clash as clash:
+    except Conflict as conflict:
         archs = wanted_archs(request, target or build_host)
-        raise Refusal(sentence(str(clash)), alternatives(request, plan, archs)) from None
+        raise Refusal(sentence(str(conflict)), alternatives(request, plan, archs)) from None
 
 
-def _best_release(request: Request, host: Host, target: Host, tree: TreeFacts | None) -> Attempt:
+def _best_release(request: Request, host: Host, target: Host, tree: TreeFacts | None) -> Selection:
     """Take a release that has been built, where that is the default and one can work; else any that is allowed."""
     for version in default_releases(request):
-        with suppress(Clash):
-            found = attempt(request, host, target, version, tree)
-            newer = newer_releases(version, request.sources)
+        with suppress(Conflict):
+            found = select(request, host, target, version, tree)
+            newer = newer_releases(request.product, version, request.sources)
             why = f"The newest release that has been built. {newer}".strip()
             return found._replace(choices=replace(found.choices, version_why=why, newer_releases=newer))
     return _first_fitting(request, host, target, tree)
 
 
-def _first_fitting(request: Request, host: Host, target: Host, tree: TreeFacts | None) -> Attempt:
+def _first_fitting(request: Request, host: Host, target: Host, tree: TreeFacts | None) -> Selection:
     """Take the first release that leaves nothing unrepaired, else the one with the lightest objection."""
     versions, why = versions_to_try(request, tree)
-    planned: list[Attempt] = []
+    planned: list[Selection] = []
     against: list[str] = []
     for version in versions:
         try:
-            planned.append(attempt(request, host, target, version, tree))
-        except Clash as clash:
-            against.append(str(clash))
+            planned.append(select(request, host, target, version, tree))
+        except Conflict as conflict:
+            against.append(str(conflict))
             continue
         against.append(planned[-1].worst.text)
         if not planned[-1].unrepaired:
             break
     if not planned:
         alike = len(set(against)) == 1
-        raise Clash(against[0] if alike else f"no release fits. For the newest, {against[0]}")
+        raise Conflict(against[0] if alike else f"no release fits. For the newest, {against[0]}")
     best = min(planned, key=lambda found: found.unrepaired)
     why = sentence(why)
     if best.choices.version != versions[0]:

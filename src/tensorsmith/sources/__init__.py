@@ -1,1 +1,1 @@
-"""Fetch, patch and read source trees."""
+"""The actions that make a source tree, and reading what a tree says about itself."""

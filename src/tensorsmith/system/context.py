@@ -1,62 +1,29 @@
 """What an action has at hand while it runs."""
 
-import re
-import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from tensorsmith.system import process
+from tensorsmith.standalone.session import Records, Reporter, Session
 from tensorsmith.system.cache import Cache
-from tensorsmith.system.text import Template, Text, fill
-
-Records = dict[str, dict[str, Any]]
-
-_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
-
-
-def without_credentials(text: str) -> str:
-    """The text with any `user:password@` taken out of its URLs."""
-    return _URL_CREDENTIALS.sub("", text) if "://" in text else text
-
-
-class Reporter:
-    """Hears how a build is going. This one ignores it all; the command line's draws it."""
-
-    def step_started(self, name: str) -> None:
-        """A step begins."""
-
-    def step_finished(self, name: str, seconds: float, *, skipped: bool) -> None:
-        """A step ended well, or was `skipped` because an earlier run finished it."""
-
-    def step_failed(self, name: str) -> None:
-        """A step failed or was interrupted."""
-
-    def activity(self, description: str) -> None:
-        """What the running step is doing now."""
-
-    def progress(self, done: float, total: float) -> None:
-        """How far the current activity is, in any unit that is about proportional to time."""
-
-    def notice(self, message: str) -> None:
-        """Something the user should see even when all goes well."""
+from tensorsmith.system.template import Template, Text, fill
 
 
 @dataclass
-class Context:
-    """The cache, the log, the placeholders' values, and the settings that decide where things come from."""
+class Context(Session):
+    """A session that also holds the values of placeholders, which `run` fills in."""
 
     cache: Cache
     bindings: dict[str, str] = field(default_factory=dict)
     reporter: Reporter = field(default_factory=Reporter)
     write_log: Callable[[str], None] | None = None
     offline: bool = False
-    sources: str = "auto"  # "auto", "upstream" or "distro"
+    sources: str = "auto"
     mirror: str | None = None
-    records: Records = field(default_factory=dict)  # goes into the lock file
-    locked: Records = field(default_factory=dict)  # the records of the lock file being repeated
-    secrets: tuple[str, ...] = ()  # masked in logs and notices
+    records: Records = field(default_factory=dict)
+    locked: Records = field(default_factory=dict)
+    secrets: tuple[str, ...] = ()
+    replaced_files: dict[Path, tuple[str, int]] = field(default_factory=dict, repr=False)
 
     def text(self, text: Text) -> str:
         """A text's value."""
@@ -69,61 +36,6 @@ class Context:
     def bind(self, placeholder: Template, value: str | Path) -> None:
         """Give a placeholder its value, for this and later steps."""
         self.bindings[placeholder.name] = str(value)
-
-    def record(self, section: str, key: str, value: Any) -> None:
-        """Put JSON data in the lock file. Sections: inputs, patches, toolchains, packages, checks."""
-        self.records.setdefault(section, {})[key] = value
-
-    def recorded(self, section: str, key: str) -> Any:
-        """What the lock file being repeated holds there; None without one."""
-        return self.locked.get(section, {}).get(key)
-
-    def mask(self, text: str) -> str:
-        """The text with every credential taken out."""
-        for secret in filter(None, self.secrets):
-            text = text.replace(secret, "***")
-        return without_credentials(text)
-
-    def log(self, line: str) -> None:
-        """Add a line to the running step's log."""
-        if self.write_log:
-            self.write_log(self.mask(line))
-
-    def notice(self, message: str) -> None:
-        """Tell the user, and the log."""
-        self.log(message)
-        self.reporter.notice(self.mask(message))
-
-    def activity(self, description: str) -> None:
-        """Say what is happening now."""
-        self.log(f"# {description}")
-        self.reporter.activity(self.mask(description))
-
-    def progress(self, done: float, total: float) -> None:
-        """Say how far the current activity is."""
-        self.reporter.progress(done, total)
-
-    def run(
-        self,
-        argv: Sequence[Text | Path],
-        *,
-        cwd: Text | Path | None = None,
-        env: Mapping[str, Text] | None = None,
-        on_line: Callable[[str], None] | None = None,
-        **options: Any,
-    ) -> process.Result:
-        """`process.run` with placeholders filled, output logged, and `env` added to a clean environment."""
-        words = [self._value(word) for word in argv]
-        extra = {name: self.text(value) for name, value in (env or {}).items()}
-        self.log(f"$ {shlex.join(words)}")
-
-        def hear(line: str) -> None:
-            self.log(line)
-            if on_line:
-                on_line(line)
-
-        folder = None if cwd is None else self._value(cwd)
-        return process.run(words, cwd=folder, env=process.clean_env(extra), on_line=hear, **options)
 
     def _value(self, word: Text | Path) -> str:
         return str(word) if isinstance(word, Path) else self.text(word)

@@ -1,16 +1,15 @@
 """Files and sizes as people write them."""
 
-import codecs
 import re
 from pathlib import Path
 from typing import Any
 
 import tomli
+import webencodings
 
-from tensorsmith.system.errors import UsageError
-from tensorsmith.system.findings import Finding
+from tensorsmith.standalone.errors import Finding, UsageError
+from tensorsmith.standalone.files import GIB
 
-GIB = 1 << 30
 _LARGEST_FILE = 16 << 20
 _SIZE = re.compile(r"([0-9]{1,15}(?:\.[0-9]*)?|\.[0-9]+)\s*(?:([kmgt])(?:i?b|i)?|(b))?", re.IGNORECASE)
 _SMART_QUOTES = "\u201c\u201d\u2018\u2019"
@@ -31,20 +30,18 @@ def misread_elsewhere(key: str, value: object) -> list[Finding]:
 
 
 def read_text(path: Path, what: str) -> str:
-    """A user's text file in UTF-8 or UTF-16, with or without a byte-order mark. `what` names it in errors."""
+    """A user's text file: UTF-8, unless a byte-order mark says otherwise. `what` names it in errors."""
     try:
         with path.open("rb") as stream:
             data = stream.read(_LARGEST_FILE + 1)
     except OSError as error:
         raise UsageError(f"Cannot read the {what} {path}: {error.strerror}.", "Check the path.") from None
     if len(data) > _LARGEST_FILE:
-        raise UsageError(f"{path} is over {_LARGEST_FILE >> 20} MiB, so it is no {what}.", "Check the path.")
-    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    try:
-        return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"Line {line} of the {what} {path} is not UTF-8.", "Save it as UTF-8.") from None
+        raise UsageError(
+            f"{path} is over {_LARGEST_FILE >> 20} MiB, which is too large for a {what}.", "Check the path."
+        )
+    text: str = webencodings.decode(data, "utf-8")[0]
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_toml(path: Path, what: str) -> dict[str, Any]:

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tensorsmith.catalog import boards, versions
+from tensorsmith.catalog import boards, wheels
 from tensorsmith.catalog.boards import Architecture, Board, System
-from tensorsmith.catalog.load import table
-from tensorsmith.sources.apt import Packages
-from tensorsmith.system.actions import Action
-from tensorsmith.system.text import Text, cat, join, ref
-from tensorsmith.toolchain.trees import CondaTree, DebianTree, WheelTree, conda_sysroot, conda_triplet
+from tensorsmith.plan.actions import Action
+from tensorsmith.standalone import versions
+from tensorsmith.store.debian import package_set
+from tensorsmith.system.template import Text, cat, join, ref
+from tensorsmith.toolchain.cross import CondaTree, DebianTree, WheelTree, conda_sysroot, conda_triplet
 
 _SYSROOT = ref("sysroot")
 _NUMPY = ref("board_numpy")
@@ -41,12 +41,12 @@ def board_python(host: str, board: Board, series: str, system: System | None) ->
 
 
 def _from_debian(host: str, system: System, arch: Architecture, cpu: str) -> BoardPython:
-    tools, suite, python = table("boards")["tools"], str(system.suite), f"python{system.python}"
-    runs = Packages(("python3-numpy", "libstdc++6"), suite, arch.debian, dependencies=True)
+    tools, suite, python = boards.table().tools, str(system.suite), f"python{system.python}"
+    runs = package_set(("python3-numpy", "libstdc++6"), suite, arch.debian, dependencies=True)
     # Alone, or the C library's headers would come along and hide the compiler's.
-    develops = Packages((f"lib{python}-dev", *system.python_needs), suite, arch.debian)
-    numpy = (Packages(("python3-numpy-dev",), tools["numpy_suite"], arch.debian),)
-    qemu = (Packages(("qemu-user",), tools["qemu_suite"], machine=host),)
+    develops = package_set((f"lib{python}-dev", *system.python_needs), suite, arch.debian)
+    numpy = (package_set(("python3-numpy-dev",), tools.numpy_suite, arch.debian),)
+    qemu = (package_set(("qemu-user",), tools.qemu_suite, machine=host),)
     program = f"usr/bin/qemu-{arch.qemu}"
     title = f"Debian {system.name}'s Python and NumPy for {arch.debian}"
     actions = (
@@ -73,14 +73,14 @@ def _from_debian(host: str, system: System, arch: Architecture, cpu: str) -> Boa
 def _from_conda(host: str, series: str, arch: Architecture, cpu: str) -> BoardPython:
     """NumPy is PyPI's, which is what pip would put on the board."""
     specs = (f"python {series}.*", "libstdcxx", conda_sysroot(arch))
-    platforms = tuple(f"{kind}_{arch.name}" for kind in table("boards")["tools"]["manylinux"])
+    platforms = tuple(f"{kind}_{arch.name}" for kind in boards.table().tools.manylinux)
     actions = (
         CondaTree(f"sysroot-{arch.name}", specs, _SYSROOT, arch.name),
         WheelTree("numpy", series, platforms, _NUMPY),
     )
-    core = "_core" if versions.matches(series, table("wheels")["numpy"]["python"]["2"]) else "core"
+    core = "_core" if versions.matches(series, wheels.table().numpy.python["2"]) else "core"
     headers = {
-        "python": _SYSROOT / f"include/python{series}{'m' * (series == '3.7')}",
+        "python": _SYSROOT / f"include/python{series}{'m' if series == '3.7' else ''}",
         "numpy": _NUMPY / f"numpy/{core}/include",
         "system": _SYSROOT / "include",  # an older Python.h includes crypt.h
     }

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tensorsmith.system.actions import resource
+from tensorsmith.plan.actions import resource
+from tensorsmith.standalone.errors import CommandError, TensorsmithError
+from tensorsmith.store import modules
 from tensorsmith.system.context import Context
-from tensorsmith.system.errors import CommandError, TensorsmithError
-from tensorsmith.toolchain import modules
 
 DRIVERS = {"gcc": ("gcc", "g++"), "clang": ("clang", "clang++")}
 
@@ -89,5 +89,10 @@ def run_script(ctx: Context, name: str, *arguments: str | Path, **options: Any) 
 
 def inline_script(name: str, arguments: str) -> str:
     """The same for an exported script, given `arguments` as shell words."""
+    return f"ts_run -- {script_fingerprint(name, arguments)}"
+
+
+def script_fingerprint(name: str, arguments: str) -> str:
+    """A script with its arguments, as one command. Prefixes in the cache are named by this text."""
     text = resource("tensorsmith.toolchain", name)
     return f"bash /dev/fd/3 {arguments} 3<<'END_OF_SCRIPT'\n{text}END_OF_SCRIPT"

@@ -1,25 +1,26 @@
 """GCC and Clang from conda-forge, with the C and C++ libraries pinned so that their output loads."""
 
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from tensorsmith.catalog import versions
-from tensorsmith.catalog.load import table
+from tensorsmith.catalog import compilers, toolchains
+from tensorsmith.catalog.rows import first
 from tensorsmith.host.model import Host
-from tensorsmith.system.actions import Action, frozen_action
+from tensorsmith.plan.actions import Action
+from tensorsmith.plan.placeholders import CC, CXX
+from tensorsmith.standalone import versions
+from tensorsmith.standalone.errors import UnreachableError
+from tensorsmith.store import conda
 from tensorsmith.system.context import Context
-from tensorsmith.system.download import UnreachableError
-from tensorsmith.system.refs import CC, CXX
-from tensorsmith.system.text import sh, variable
-from tensorsmith.toolchain import conda
-from tensorsmith.toolchain.compiler import DRIVERS, Compiler, inline_script, run_script
+from tensorsmith.system.template import sh, variable
+from tensorsmith.toolchain.compiler import DRIVERS, Compiler, inline_script, run_script, script_fingerprint
 
 Runtime = Literal["own", "system", "static"]
 _TUNE = "tune_compiler.sh"
 
 
-@frozen_action
+@dataclass(frozen=True)
 class CondaCompiler(Action):
     """Install a compiler, and bind CC and CXX.
 
@@ -42,10 +43,10 @@ class CondaCompiler(Action):
         try:
             compiler = self.provide(ctx)
         except (conda.NotServedError, UnreachableError) as error:
-            wider = (not ctx.locked and self.pin) or versions.major(self.version)
-            if wider == self.version or not (ctx.offline or isinstance(error, conda.NotServedError)):
+            wider = self._widened(locked=bool(ctx.locked))
+            if wider.version == self.version or not (ctx.offline or isinstance(error, conda.NotServedError)):
                 raise
-            compiler = replace(self, version=wider, libstdcxx=versions.major(self.libstdcxx)).provide(ctx)
+            compiler = wider.provide(ctx)
             ctx.notice(f"conda-forge has no {self.name} {self.version}; using {compiler.version}.")
         ctx.bind(CC, compiler.cc)
         ctx.bind(CXX, compiler.cxx)
@@ -63,7 +64,7 @@ class CondaCompiler(Action):
             run_script(ctx, _TUNE, prefix, self.runtime)
             found(prefix).check(ctx)
 
-        variant = inline_script(_TUNE, self.runtime)  # so that a mended script takes effect
+        variant = script_fingerprint(_TUNE, self.runtime)  # so that a corrected script takes effect
         compiler = found(conda.prefix(ctx, self.name, specs, variant=variant, finish=tune))
         usual = self.runtime == "own" or self.name == "clang"
         compiler.publish(ctx, "" if usual else f"-{self.runtime}")
@@ -74,29 +75,40 @@ class CondaCompiler(Action):
         subdir, series = conda.subdir(self.arch), versions.major(self.libstdcxx)
         sysroot = f"sysroot_{subdir} {self.sysroot}.*"
         if self.name == "gcc":
-            runtime = _row("libstdcxx", "gcc", series)["package"]
+            runtime = first(toolchains.table().libstdcxx.rows, {"gcc": [series]}).package
             return [f"gxx_impl_{subdir} {self.version}.*", f"{runtime} {series}.*", sysroot]
         libraries = [f"{library}-devel_{subdir} {series}.*" for library in ("libstdcxx", "libgcc")]
         linkers = [f"binutils_impl_{subdir}", f"lld {versions.major(self.version)}.*"]
         return [f"clangxx {self.version}.*", *libraries, sysroot, *linkers]
 
-    def _served_specs(self, ctx: Context) -> list[str]:
+    def _widened(self, *, locked: bool) -> "CondaCompiler":
+        """What may stand in where this exact version is not served."""
+        version = self.pin if self.pin and not locked else versions.major(self.version)
+        return replace(self, version=version, libstdcxx=versions.major(self.libstdcxx))
+
+    def _spec_choices(self) -> list[list[str]]:
         """Only some builds link with lld, so a Clang for which there is none still serves."""
-        specs = self.specs()
-        try:
-            conda.solve(ctx, specs)
-        except (conda.NotServedError, UnreachableError) as error:
-            if self.name != "clang" or not (ctx.offline or isinstance(error, conda.NotServedError)):
-                raise
-            return specs[:-1]
-        return specs
+        return [self.specs(), self.specs()[:-1]] if self.name == "clang" else [self.specs()]
+
+    def _served_specs(self, ctx: Context) -> list[str]:
+        *preferred, last = self._spec_choices()
+        for specs in preferred:
+            try:
+                conda.solve(ctx, specs)
+                return specs
+            except (conda.NotServedError, UnreachableError) as error:
+                if not (ctx.offline or isinstance(error, conda.NotServedError)):
+                    raise
+        return last
 
     def shell(self) -> list[str]:
         folder = conda.shell_folder(self.name, self.specs(), self.runtime)
+        versions_to_try = dict.fromkeys([self, self._widened(locked=False)])
+        choices = [specs for each in versions_to_try for specs in each._spec_choices()]
         tune = inline_script(_TUNE, sh(folder, self.runtime))
         drivers = zip((CC, CXX), DRIVERS[self.name], strict=True)
         bindings = [f"{variable(name)}={sh(folder / 'bin' / driver)}" for name, driver in drivers]
-        return [*conda.shell_lines(folder, self.specs(), tune), *bindings]
+        return [*conda.shell_lines(folder, choices, tune), *bindings]
 
 
 def for_hosts(name: str, version: str, build: Host, target: Host, *, static: bool = False) -> CondaCompiler:
@@ -107,9 +119,9 @@ def for_hosts(name: str, version: str, build: Host, target: Host, *, static: boo
     hosts = (build, target) if target.glibcxx else (build,)
     series = version
     if name == "clang":
-        paired = _row("clang_libstdcxx", "clang", version)["gcc"]
+        paired = first(toolchains.table().clang_libstdcxx.rows, {"clang": [version]}).gcc
         series = next((gcc for gcc in paired if _all_load(gcc, hosts)), paired[0])
-    served = _row("sysroot", "gcc", series)["glibc"]
+    served = first(toolchains.table().sysroot.rows, {"gcc": [series]}).glibc
     glibcs = [host.glibc or served[-1] for host in (build, target)]
     fitting = (s for s in served if all(versions.matches(glibc, f">={s}") for glibc in glibcs))
     runtime: Runtime = "system" if _all_load(series, hosts) and not static else "static"
@@ -123,10 +135,6 @@ def standalone(name: str, version: str, host: Host) -> CondaCompiler:
 
 
 def _all_load(gcc: str, hosts: tuple[Host, ...]) -> bool:
-    by_gcc = table("compilers")["glibcxx"]["by_gcc"]
+    by_gcc = compilers.table().glibcxx.by_gcc
     needed = by_gcc.get(versions.major(gcc))
     return bool(needed) and all(versions.matches(host.glibcxx or "", f">={needed}") for host in hosts)
-
-
-def _row(name: str, key: str, version: str) -> Any:
-    return next(row for row in table("toolchains")[name]["rows"] if versions.matches(version, row[key]))

@@ -3,44 +3,66 @@
 import platform
 import re
 import shutil
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from tensorsmith.catalog import versions
-from tensorsmith.catalog.load import table
-from tensorsmith.sources import shell, store
-from tensorsmith.sources.apt import Packages
-from tensorsmith.system import archive
-from tensorsmith.system.actions import Action, frozen_action, is_definition
-from tensorsmith.system.cache import MARKER
+from tensorsmith.catalog import toolchains
+from tensorsmith.catalog.rows import first
+from tensorsmith.plan.actions import Action
+from tensorsmith.plan.calls import Invocation
+from tensorsmith.plan.placeholders import CC, CXX, JOBS
+from tensorsmith.standalone import store, versions
+from tensorsmith.standalone.cache import MARKER
+from tensorsmith.standalone.errors import (
+    CommandError,
+    NoPlanError,
+    TensorsmithError,
+    UnreachableError,
+    UsageError,
+)
+from tensorsmith.standalone.files import digest, nearest_existing, sha256_file
+from tensorsmith.standalone.gcc import source_version, unpack_source
+from tensorsmith.standalone.names import fill_names
+from tensorsmith.store import conda
+from tensorsmith.store.debian import package_set
 from tensorsmith.system.context import Context
-from tensorsmith.system.download import UnreachableError
-from tensorsmith.system.errors import CommandError, NoPlanError, TensorsmithError, UsageError
-from tensorsmith.system.files import nearest_existing, remove, sha256_file
-from tensorsmith.system.refs import CC, CXX, JOBS
-from tensorsmith.system.text import sh, variable
-from tensorsmith.toolchain import conda, packages
+from tensorsmith.system.template import Text, sh, variable
 from tensorsmith.toolchain.compiler import Compiler, inline_script, run_script, system_path
 
 WORK_KIND = "compiler-builds"
 _SCRIPT = "build_gcc.sh"
 _BOOTSTRAP_STAGES = 3
 _SETTLING = 0.05  # the first compiles are between configure scripts, and say nothing of the pace
-# Most of the archive is tests and other languages. The build itself runs the self-tests.
-_UNUSED = re.compile(r"gcc/testsuite/(?!selftests)|(gcc/po|libgo|libphobos|libjava)/")
 
 
 @dataclass(frozen=True)
-class Source:
+class GccSource:
     """Where a release's source is: `upstream`, `distro`, or the `archive` at `path`."""
 
     version: str
     origin: str
     path: Path | None = None
 
+    def unpacking(self, folder: Text) -> Invocation:
+        """The call that fetches it and fills `folder/source`."""
+        upstream, package = toolchains.table().gcc_upstream, None
+        if self.origin == "distro":
+            row = toolchains.table().gcc_debian[self.version]
+            pins = {row.package: row.sha256} if row.sha256 else {}
+            package = asdict(package_set((row.package,), row.suite, sha256=pins))
+        return Invocation(
+            unpack_source,
+            folder=folder,
+            version=self.version,
+            path=self.path and str(self.path),
+            package=package,
+            urls=[fill_names(url, version=self.version) for url in upstream.urls],
+            sha256=upstream.sha256.get(self.version, ""),
+        )
 
-@frozen_action
+
+@dataclass(frozen=True)
 class BuildGcc(Action):
     """Build GCC, and bind CC and CXX. `sources` matters only to the exported script."""
 
@@ -69,35 +91,30 @@ class BuildGcc(Action):
         return self._from(ctx, last)
 
     def shell(self) -> list[str]:
-        source = candidates(self.version, self.sources)[0]
-        prefix = conda.shell_folder("gcc", source.version, self.bootstrap)
-        work = conda.shell_folder("gcc-build", source.version, self.bootstrap)
-        tools = conda.shell_folder("gcc-prerequisites", _settings()["prerequisites"])
-        if source.origin == "distro":
-            fetch = _debian(source.version).shell(work / "package")
-            file = f'"$(echo {sh(work)}/package/usr/src/gcc-*/gcc-*.tar.*)"'
-        else:
-            fetch, file = [], f'"$(ts_download {sh(_urls(source.version)[0], _sha256(source.version))})"'
-        unpack = f"ts_unpack {file} {sh(work / 'source')} 1 --no-same-permissions"
-        commands = [line for line in fetch if not is_definition(line)]
-        return shell.with_functions(
-            [
-                f"if [ ! -x {sh(prefix / 'bin/g++')} ]; then",
-                *conda.shell_lines(tools, _settings()["prerequisites"]),
-                *commands,
-                f"[ -d {sh(work / 'source')} ] || {unpack}",
-                inline_script(_SCRIPT, sh(work, prefix, tools, JOBS, *self._options(source))),
-                f"mv {sh(work / 'stage')}{sh(prefix)} {sh(prefix)}",
-                f"rm -rf -- {sh(work)}",
-                "fi",
-                f"{variable(CC)}={sh(prefix / 'bin/gcc')}",
-                f"{variable(CXX)}={sh(prefix / 'bin/g++')}",
-            ]
-        )
+        sources, needed = candidates(self.version, self.sources), toolchains.table().gcc_build.prerequisites
+        prefix = conda.shell_folder("gcc", sources[0].version, self.bootstrap)
+        work = conda.shell_folder("gcc-build", sources[0].version, self.bootstrap)
+        tools = conda.shell_folder("gcc-prerequisites", needed)
+        unpack = " || ".join(source.unpacking(work).shell() for source in sources)
+        return [
+            f"if [ ! -x {sh(prefix / 'bin/g++')} ]; then",
+            *conda.shell_lines(tools, [needed]),
+            f"[ -e {sh(work / 'unpacked')} ] || {unpack}",
+            f"touch {sh(work / 'unpacked')}",
+            inline_script(_SCRIPT, sh(work, prefix, tools, JOBS, *self._options(sources[0]))),
+            f"mv {sh(work / 'stage')}{sh(prefix)} {sh(prefix)}",
+            f"rm -rf -- {sh(work)}",
+            "fi",
+            f"{variable(CC)}={sh(prefix / 'bin/gcc')}",
+            f"{variable(CXX)}={sh(prefix / 'bin/g++')}",
+        ]
 
-    def _sources(self, ctx: Context) -> list[Source]:
+    def definitions(self) -> list[str]:
+        return Invocation(unpack_source).definitions()
+
+    def _sources(self, ctx: Context) -> list[GccSource]:
         if self.archive:
-            return [Source(self.version, "archive", Path(self.archive))]
+            return [GccSource(self.version, "archive", Path(self.archive))]
         locked = store.pinned(ctx, "gcc", "toolchains").get("version")
         found = candidates(str(locked or self.version), ctx.sources)
         for kind in (conda.KIND, WORK_KIND):  # a finished build, else a begun one, decides
@@ -105,16 +122,16 @@ class BuildGcc(Action):
                 return known[:1]
         return found
 
-    def _entry(self, source: Source) -> str:
+    def _entry(self, source: GccSource) -> str:
         content = sha256_file(source.path) if source.path else source.origin
         system = platform.machine(), platform.libc_ver()
-        return f"gcc-{source.version}-source-{packages.digest(content, self.bootstrap, system)}"
+        return f"gcc-{source.version}-source-{digest(content, self.bootstrap, system)}"
 
-    def _options(self, source: Source) -> tuple[str, str]:
-        row = next(row for row in _settings()["rows"] if versions.matches(source.version, row["gcc"]))
-        return "enable" if self.bootstrap else "disable", row["std"]
+    def _options(self, source: GccSource) -> tuple[str, str]:
+        row = first(toolchains.table().gcc_build.rows, {"gcc": [source.version]})
+        return "enable" if self.bootstrap else "disable", row.std
 
-    def _from(self, ctx: Context, source: Source) -> Compiler:
+    def _from(self, ctx: Context, source: GccSource) -> Compiler:
         name = self._entry(source)
         prefix = ctx.cache.entry(conda.KIND, name)
 
@@ -122,7 +139,7 @@ class BuildGcc(Action):
             work = self._compile(ctx, source, name, prefix)
             staging.rmdir()
             Path(f"{work}/stage{prefix}").rename(staging)
-            return {"version": _tree_version(work / "source"), "inputs": _inputs(ctx)}
+            return {"version": source_version(work / "source"), "inputs": _inputs(ctx)}
 
         def waiting() -> None:
             ctx.activity(f"Wait for another process that is building GCC {source.version}")
@@ -145,13 +162,16 @@ class BuildGcc(Action):
         compiler.publish(ctx, "-source")
         return compiler
 
-    def _compile(self, ctx: Context, source: Source, name: str, prefix: Path) -> Path:
+    def _compile(self, ctx: Context, source: GccSource, name: str, prefix: Path) -> Path:
         stages = _BOOTSTRAP_STAGES if self.bootstrap else 1
         _check_machine(ctx, stages if not ctx.cache.is_complete(WORK_KIND, name) else 0)
-        file = _fetch(ctx, source)
-        work = ctx.cache.ensure(WORK_KIND, name, lambda folder: _unpack(ctx, source, file, folder))
-        tools = conda.prefix(ctx, "gcc-prerequisites", _settings()["prerequisites"])
-        done, total = sum(1 for _ in work.glob("build/**/*.o")), _settings()["compiles"] * stages
+        unpacking = source.unpacking(str(ctx.cache.staging(WORK_KIND, name)))
+        work = ctx.cache.ensure(WORK_KIND, name, lambda _: unpacking.run(ctx))
+        tools = conda.prefix(ctx, "gcc-prerequisites", toolchains.table().gcc_build.prerequisites)
+        done, total = (
+            sum(1 for _ in work.glob("build/**/*.o")),
+            toolchains.table().gcc_build.compiles * stages,
+        )
 
         def follow(line: str) -> None:
             nonlocal done
@@ -166,26 +186,24 @@ class BuildGcc(Action):
                 ctx, _SCRIPT, work, prefix, tools, ctx.text(JOBS), *self._options(source), on_line=follow
             )
         except CommandError as error:
-            fix = f"What was compiled is kept in {work}. Mend the cause and run the command again."
+            fix = f"What was compiled is kept in {work}. Correct the cause and run the command again."
             raise CommandError(
                 f"GCC {source.version} did not build.", fix, error.returncode, error.output
             ) from None
         return work
 
 
-def candidates(version: str, sources: str) -> list[Source]:
+def candidates(version: str, sources: str) -> list[GccSource]:
     """The newest matching release that upstream has, then Debian's, as far as `sources` allows."""
-    data = table("toolchains")
-    served = {"upstream": data["gcc_upstream"]["sha256"], "distro": data["gcc_debian"]}
-    known = {
-        origin: [release for release in releases if versions.key(release)]
-        for origin, releases in served.items()
-        if sources in ("auto", origin)
-    }
+    data = toolchains.table()
+    served = {"upstream": list(data.gcc_upstream.sha256), "distro": list(data.gcc_debian)}
+    known = {origin: releases for origin, releases in served.items() if sources in ("auto", origin)}
     matching = {
         origin: [r for r in releases if versions.matches(r, version)] for origin, releases in known.items()
     }
-    found = [Source(versions.newest(releases), origin) for origin, releases in matching.items() if releases]
+    found = [
+        GccSource(versions.newest(releases), origin) for origin, releases in matching.items() if releases
+    ]
     if not found:
         listed = sorted({release for releases in known.values() for release in releases}, key=versions.key)
         raise NoPlanError(
@@ -193,24 +211,6 @@ def candidates(version: str, sources: str) -> list[Source]:
             f"Choose one of {', '.join(listed)}, or give your own archive with --from ARCHIVE.",
         )
     return found
-
-
-def _settings() -> Any:
-    return table("toolchains")["gcc_build"]
-
-
-def _urls(version: str) -> list[str]:
-    return [url.format(version=version) for url in table("toolchains")["gcc_upstream"]["urls"]]
-
-
-def _sha256(version: str) -> str:
-    return str(table("toolchains")["gcc_upstream"]["sha256"][version])
-
-
-def _debian(version: str) -> Packages:
-    row = table("toolchains")["gcc_debian"][version]
-    pins = {row["package"]: row["sha256"]} if "sha256" in row else {}
-    return Packages((row["package"],), row["suite"], sha256=pins)
 
 
 def _inputs(ctx: Context) -> dict[str, Any]:
@@ -231,42 +231,12 @@ def _check_machine(ctx: Context, stages: int) -> None:
             f"Building GCC takes an installed C++ compiler, and there is no {absent[0]} on PATH.",
             "Use --from conda, which needs none.",
         )
-    needed, free = _settings()["disk_gib"] * stages, shutil.disk_usage(nearest_existing(ctx.cache.root)).free
+    needed, free = (
+        toolchains.table().gcc_build.disk_gib * stages,
+        shutil.disk_usage(nearest_existing(ctx.cache.root)).free,
+    )
     if free < needed << 30:
         raise TensorsmithError(
             f"Building GCC takes {needed} GiB, and {ctx.cache.root} has {free / (1 << 30):.1f} GiB free.",
             "Free some space (`tensorsmith cache clean`), or use --from conda.",
         )
-
-
-def _fetch(ctx: Context, source: Source) -> Path:
-    if source.path:
-        return source.path
-    if source.origin == "distro":
-        return _debian(source.version).fetch(ctx)[0].path
-    *first, last = _urls(source.version)
-    facts = {"name": "gcc-source", "version": source.version}
-    for url in first:
-        try:
-            return store.fetch(ctx, url, _sha256(source.version), **facts).path
-        except UnreachableError as error:
-            ctx.log(error.message)
-    return store.fetch(ctx, last, _sha256(source.version), **facts).path
-
-
-def _unpack(ctx: Context, source: Source, file: Path, folder: Path) -> None:
-    ctx.activity(f"Unpack GCC {source.version}")
-    if source.origin == "distro":
-        archive.extract(file, folder / "package", keep=lambda name: ".tar." in name)
-        file = next(folder.glob("package/usr/src/gcc-*/gcc-*.tar.*"))
-    archive.extract(file, folder / "source", strip=1, keep=lambda name: not _UNUSED.match(name))
-    remove(folder / "package")
-    found = _tree_version(folder / "source")
-    if not versions.matches(found, source.version):
-        holds = f"GCC {found}, not {source.version}" if found else "no GCC source"
-        raise UsageError(f"{file} holds {holds}.", "Give the release archive of the version that you name.")
-
-
-def _tree_version(tree: Path) -> str:
-    file = tree / "gcc/BASE-VER"
-    return file.read_text(errors="replace").strip() if file.is_file() else ""

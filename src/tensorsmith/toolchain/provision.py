@@ -4,21 +4,24 @@ import os
 import re
 import shutil
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tensorsmith.catalog import versions
-from tensorsmith.resolve.choices import Choice, Choices
-from tensorsmith.system.actions import Action, Bind, frozen_action
+from tensorsmith.plan.actions import Action, Bind
+from tensorsmith.plan.choices import Choice, Choices
+from tensorsmith.plan.placeholders import CACHE, CC, CCACHE, CXX, ENV_BIN, PYTHON
+from tensorsmith.standalone import versions
+from tensorsmith.standalone.errors import TensorsmithError, UsageError
+from tensorsmith.store import conda
 from tensorsmith.system.context import Context
-from tensorsmith.system.errors import TensorsmithError, UsageError
-from tensorsmith.system.refs import CACHE, CC, CCACHE, CXX, ENV_BIN, PYTHON
-from tensorsmith.system.text import sh, variable
-from tensorsmith.toolchain import conda, conda_compiler
+from tensorsmith.system.template import sh, variable
+from tensorsmith.toolchain import conda_compiler
+from tensorsmith.toolchain.bazel.action import bazel_actions
 from tensorsmith.toolchain.compiler import DRIVERS
+from tensorsmith.toolchain.cuda.action import cuda_actions
+from tensorsmith.toolchain.gcc_source import BuildGcc
 from tensorsmith.toolchain.python import ProvidePython, PythonEnvironment, program_fingerprint
 
-_TOOLS = {"cmake": ("cmake", "ninja", "patchelf"), "bazel": ("patchelf",)}
 _CCACHE_ENTRY = ("ccache", "objects")
 CCACHE_DIR = CACHE / "/".join(_CCACHE_ENTRY)
 
@@ -35,15 +38,7 @@ def provision_actions(
         *python_actions(choices, packages),
         ProvideCcache() if ccache else Bind(CCACHE, ""),
     ]
-    if choices.bazel:
-        from tensorsmith.toolchain.bazel import bazel_actions
-
-        actions += bazel_actions(choices)
-    if choices.cuda:
-        from tensorsmith.toolchain.cuda import cuda_actions
-
-        actions += cuda_actions(choices)
-    return tuple(actions)
+    return (*actions, *bazel_actions(choices), *cuda_actions(choices))
 
 
 def compiler_action(choices: Choices) -> Action:
@@ -54,8 +49,6 @@ def compiler_action(choices: Choices) -> Action:
     if choice.origin == "host":
         return UseCompiler(choice.name, choice.version, choice.path, choice.cxx)
     if choice.origin == "source":
-        from tensorsmith.toolchain.gcc_source import BuildGcc
-
         return BuildGcc(choice.version, sources=choices.request.sources)
     action = conda_compiler.for_hosts(
         choice.name, choice.version, choices.build_host, choices.target, static=choices.static_libstdcxx
@@ -68,7 +61,7 @@ def python_actions(choices: Choices, packages: Sequence[str] = ()) -> tuple[Acti
     python: Choice = choices.python
     wanted = list(dict.fromkeys([*choices.python_packages, *packages]))
     named = {re.split(r"[^\w.-]", requirement)[0].lower() for requirement in wanted}
-    tools = [tool for tool in _TOOLS[choices.engine] if tool not in named]
+    tools = [tool for tool in choices.engine_facts.packages if tool not in named]
     native = choices.target.arch == choices.build_host.arch and choices.compiler.origin != "hermetic"
     return (
         ProvidePython(python.version, python.path, installed=python.origin == "host"),
@@ -77,7 +70,7 @@ def python_actions(choices: Choices, packages: Sequence[str] = ()) -> tuple[Acti
     )
 
 
-@frozen_action
+@dataclass(frozen=True)
 class UseCompiler(Action):
     """Bind CC and CXX to an installed compiler. Without a path, it is looked for by name and version."""
 
@@ -119,7 +112,7 @@ class UseCompiler(Action):
         return [self.cc], [self.cxx or os.path.join(folder, sibling)]
 
 
-@frozen_action
+@dataclass(frozen=True)
 class HermeticCompiler(Action):
     """Leave CC and CXX empty, for a build in which Bazel fetches the compiler."""
 
@@ -134,7 +127,7 @@ class HermeticCompiler(Action):
         return [f"{variable(CC)}=''", f"{variable(CXX)}=''"]
 
 
-@frozen_action
+@dataclass(frozen=True)
 class ProvideCcache(Action):
     """Bind CCACHE to the installed ccache, else conda-forge's, else to nothing: it only saves time."""
 

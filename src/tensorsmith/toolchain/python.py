@@ -8,18 +8,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tensorsmith.catalog import versions
-from tensorsmith.catalog.load import table
-from tensorsmith.sources import store
-from tensorsmith.system.actions import Action, frozen_action
+from packaging.metadata import parse_email
+from packaging.requirements import InvalidRequirement, Requirement
+
+from tensorsmith.catalog import toolchains
+from tensorsmith.plan.actions import Action
+from tensorsmith.plan.placeholders import BASE_PYTHON, CC, ENV_BIN
+from tensorsmith.standalone import store, versions
+from tensorsmith.standalone.errors import TensorsmithError, UnreachableError, UsageError
+from tensorsmith.standalone.files import digest, remove, sha256_file
+from tensorsmith.store import conda, packages, pypi
+from tensorsmith.store.pypi import Interpreter
 from tensorsmith.system.context import Context
-from tensorsmith.system.download import UnreachableError
-from tensorsmith.system.errors import TensorsmithError, UsageError
-from tensorsmith.system.files import remove, sha256_file
-from tensorsmith.system.refs import BASE_PYTHON, CC, ENV_BIN
-from tensorsmith.system.text import Template, Text, ref, sh, show, variable
-from tensorsmith.toolchain import conda, packages, pypi
-from tensorsmith.toolchain.pypi import Interpreter
+from tensorsmith.system.template import Template, Text, ref, sh, show, variable
 
 KIND = "envs"
 _NAMES_SHOWN = 6
@@ -79,7 +80,7 @@ def environment(
         remove(at := at.absolute())
         at.parent.mkdir(parents=True, exist_ok=True)
     if old:
-        variant = packages.digest(identity)
+        variant = digest(identity)
         prefix = conda.prefix(ctx, "python", _specs(python.series), kind=KIND, variant=variant, finish=fill)
         if at:
             at.symlink_to(prefix)
@@ -87,11 +88,11 @@ def environment(
     if at:
         fill(at)
         return Environment(at)
-    name = f"python-{python.version}-{packages.digest(os.path.realpath(python.path), python.build, identity)}"
+    name = f"python-{python.version}-{digest(os.path.realpath(python.path), python.build, identity)}"
     return Environment(ctx.cache.ensure(KIND, name, lambda _: None, fill))
 
 
-@frozen_action
+@dataclass(frozen=True)
 class ProvidePython(Action):
     """Bind BASE_PYTHON: to `path`, else to an installed Python of that version, else to conda-forge's."""
 
@@ -112,11 +113,13 @@ class ProvidePython(Action):
         return [program_fingerprint(self.path)]
 
     def shell(self) -> list[str]:
-        if self.installed:
-            return [f'{variable(BASE_PYTHON)}="$(command -v {sh(self.path or self._program)})"']
-        folder = conda.shell_folder("python", self.version)
-        lines = conda.shell_lines(folder, _specs(self.version))
-        return [*lines, f"{variable(BASE_PYTHON)}={sh(folder / 'bin/python')}"]
+        folder = conda.shell_folder("python", self._wanted)
+        install = conda.shell_lines(folder, [_specs(self._wanted)])
+        install.append(f"{variable(BASE_PYTHON)}={sh(folder / 'bin/python')}")
+        if not self.installed:
+            return install
+        found = f"{variable(BASE_PYTHON)}=$(command -v {sh(self.path or self._program)})"
+        return [f"if ! {found}; then", *(f"  {line}" for line in install), "fi"]
 
     @property
     def _wanted(self) -> str:
@@ -127,7 +130,7 @@ class ProvidePython(Action):
         return f"python{versions.series(self.version)}"
 
 
-@frozen_action
+@dataclass(frozen=True)
 class PythonEnvironment(Action):
     """Make an environment of BASE_PYTHON, which is Python `version`, and bind its bin folder.
 
@@ -176,7 +179,7 @@ class PythonEnvironment(Action):
             lines += self._uv_shell(sh(folder))
             install = f"uv pip install --quiet --python {python} {wanted}"
         else:
-            lines += conda.shell_lines(folder, [*_specs(versions.series(self.version)), "pip"])
+            lines += conda.shell_lines(folder, [[*_specs(versions.series(self.version)), "pip"]])
             install = f"{python} -m pip install --quiet --prefer-binary {wanted}"
         return [*lines, *([install] if wanted else []), f"{variable(self.bind)}={sh(folder / 'bin')}"]
 
@@ -186,8 +189,8 @@ class PythonEnvironment(Action):
             fallback = conda.shell_folder("python", series := versions.series(self.version))
             include = """"$("$base" -c 'import sysconfig; print(sysconfig.get_paths()["include"])')\""""
             lines += [
-                f"if ! {sh(CC)} -E -I{include} -include Python.h -x c /dev/null >/dev/null 2>&1; then",
-                *(f"  {line}" for line in conda.shell_lines(fallback, _specs(series))),
+                f"if ! ts_run -- {sh(CC)} -E -I{include} -include Python.h -x c /dev/null >/dev/null 2>&1; then",
+                *(f"  {line}" for line in conda.shell_lines(fallback, [_specs(series)])),
                 f"  base={sh(fallback / 'bin/python')}",
                 "fi",
             ]
@@ -213,7 +216,7 @@ def _specs(version: str) -> list[str]:
 
 
 def _uv_takes(version: str) -> bool:
-    return versions.matches(version, table("toolchains")["python"]["uv"])
+    return versions.matches(version, toolchains.table().python.uv)
 
 
 def _compiles_against(ctx: Context, python: Interpreter) -> bool:
@@ -283,21 +286,20 @@ def _needs_of_release(ctx: Context, python: Interpreter, release: str) -> list[s
 
 
 def _needs(wheel: Path, extras: Sequence[str]) -> list[str]:
-    from email import message_from_bytes
-
+    """A wheel's requirements with some extras. Markers that do not depend on an extra are kept."""
     try:
         with zipfile.ZipFile(wheel) as archive:
             name = next(n for n in archive.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", n))
-            lines = message_from_bytes(archive.read(name)).get_all("Requires-Dist", [])
-    except (OSError, zipfile.BadZipFile, StopIteration) as error:
+            lines = parse_email(archive.read(name))[0].get("requires_dist", [])
+        requirements = [Requirement(line) for line in lines]
+    except (OSError, zipfile.BadZipFile, StopIteration, InvalidRequirement) as error:
         reason = getattr(error, "strerror", None) or "it is not a wheel"
         raise UsageError(f"Cannot read {wheel}: {reason}.", "Give the path of a whole .whl file.") from None
-    wanted = {extra.replace("_", "-") for extra in extras}
     needs = []
-    for line in map(str, lines):
-        extra = re.search(r"""extra\s*==\s*['"]([^'"]+)['"]""", line)
-        if extra is None:
-            needs.append(line)
-        elif extra[1].replace("_", "-") in wanted:
-            needs.append(line.replace(extra[0], 'python_version >= "2"'))
+    for requirement in requirements:
+        if requirement.marker and "extra" in str(requirement.marker):
+            if not any(requirement.marker.evaluate({"extra": extra}) for extra in extras if extra):
+                continue
+            requirement.marker = None
+        needs.append(str(requirement))
     return needs

@@ -1,1 +1,1 @@
-"""Audit, verify and benchmark a wheel."""
+"""The released name of `tensorsmith.checks.bench`."""

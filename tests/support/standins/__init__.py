@@ -10,10 +10,12 @@ from pathlib import Path
 
 from tensorsmith.catalog import distro
 from tensorsmith.catalog.distro import SourcePackage
-from tensorsmith.sources import apt
-from tensorsmith.system import archive, files
+from tensorsmith.standalone import archive, files
+from tensorsmith.standalone.debian_packages import source_tarball
+from tensorsmith.store import pypi
+from tensorsmith.store.debian import archive as debian_archive
+from tensorsmith.store.debian import package_set, source_of
 from tensorsmith.system.context import Context
-from tensorsmith.toolchain import pypi
 from tests.support.standins import full, repos
 
 VERSION = "2.14.1"
@@ -34,17 +36,23 @@ SHARED_WITH_CMAKE = {
     "pthreadpool": "pthreadpool",
 }
 PYBIND11 = SourcePackage(
-    "pybind11", "5d8c4c5dda428d3a944ba3d2a5212cb988c2fae4670d58075a5a49075a6ca315", ("bookworm",)
+    package="pybind11",
+    sha256="5d8c4c5dda428d3a944ba3d2a5212cb988c2fae4670d58075a5a49075a6ca315",
+    suites=("bookworm",),
 )
 KISSFFT = SourcePackage(
-    "kissfft", "76c1aac87ddb7258f34b08a13f0eebf9e53afa299857568346aa5c82bcafaf1a", ("bookworm", "trixie")
+    package="kissfft",
+    sha256="76c1aac87ddb7258f34b08a13f0eebf9e53afa299857568346aa5c82bcafaf1a",
+    suites=("bookworm", "trixie"),
 )
 LLVM = SourcePackage(
-    "llvm-toolchain-17", "04c12edc1995d9bb15da30d69f0207dda43b7833eaa989176c099e465cd38aee", ("trixie",)
+    package="llvm-toolchain-17",
+    sha256="04c12edc1995d9bb15da30d69f0207dda43b7833eaa989176c099e465cd38aee",
+    suites=("trixie",),
 )
 BINARIES = (
-    apt.Packages(("bazel-skylib", "protobuf-compiler", "libprotobuf-dev", "libprotobuf32", "libprotoc32")),
-    apt.Packages(("libruy-dev",), "trixie"),
+    package_set(("bazel-skylib", "protobuf-compiler", "libprotobuf-dev", "libprotobuf32", "libprotoc32")),
+    package_set(("libruy-dev",), "trixie"),
 )
 _RULES = re.compile(r"third_party/|.*(BUILD|\.bzl)$")
 _LLVM_PARTS = re.compile(r"(?!llvm/(test|docs)/)(llvm|mlir|utils|cmake|third-party)/")
@@ -90,5 +98,5 @@ def _parts(ctx, scratch, whole):
 
 
 def _source(ctx, package, folder, keep=None):
-    archive.extract(apt.source_tarball(ctx, package), folder, strip=1, keep=keep)
+    archive.extract(source_tarball(ctx, debian_archive(), source_of(package)), folder, strip=1, keep=keep)
     return folder

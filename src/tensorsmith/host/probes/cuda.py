@@ -8,18 +8,12 @@ from dataclasses import dataclass
 from tensorsmith.host.machine import Machine
 from tensorsmith.host.model import Tool
 from tensorsmith.host.probes import places
-from tensorsmith.system.findings import Finding
+from tensorsmith.standalone import cuda_layout, versions
+from tensorsmith.standalone.errors import Finding
 
 _DEBIAN_NVCC = "/usr/lib/nvidia-cuda-toolkit/bin/nvcc"
 _TOOLKIT_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDA_TOOLKIT_PATH", "EBROOTCUDA")
 _TOOLKIT_GLOBS = ("/usr/local/cuda", "/usr/local/cuda-*", "/opt/cuda*", "/opt/nvidia/hpc_sdk/*/*/cuda/[0-9]*")
-_NEEDED_HEADERS = {
-    "cuBLAS": "cublas_v2.h",
-    "cuFFT": "cufft.h",
-    "cuRAND": "curand.h",
-    "cuSOLVER": "cusolverDn.h",
-    "cuSPARSE": "cusparse.h",
-}
 
 
 @dataclass(frozen=True)
@@ -27,8 +21,7 @@ class _Library:
     title: str
     soname: str
     headers: tuple[str, ...]  # patterns, in the order to try
-    macro: str
-    parts: tuple[str, ...]
+    macros: tuple[str, ...]
 
 
 _LIBRARIES = {
@@ -36,16 +29,14 @@ _LIBRARIES = {
         "cuDNN",
         "libcudnn.so",
         ("cudnn_version*.h", "cudnn.h", "cudnn_v[0-9].h"),
-        "CUDNN_",
-        ("MAJOR", "MINOR", "PATCHLEVEL"),
+        cuda_layout.VERSION_MACROS["cudnn"],
     ),
-    "nccl": _Library("NCCL", "libnccl.so", ("nccl.h",), "NCCL_", ("MAJOR", "MINOR", "PATCH")),
+    "nccl": _Library("NCCL", "libnccl.so", ("nccl.h",), cuda_layout.VERSION_MACROS["nccl"]),
     "tensorrt": _Library(
         "TensorRT",
         "libnvinfer.so",
         ("NvInferVersion.h", "NvInfer.h"),
-        "NV_TENSORRT_",
-        ("MAJOR", "MINOR", "PATCH"),
+        ("NV_TENSORRT_MAJOR", "NV_TENSORRT_MINOR", "NV_TENSORRT_PATCH"),
     ),
 }
 
@@ -77,16 +68,20 @@ def toolkit_at(machine: Machine, prefix: str) -> Tool | None:
     version = _toolkit_version(machine, prefix, nvcc if has_nvcc and not shared else None)
     if version is None or (shared and not has_nvcc):
         return None
-    missing = [title for title, header in _NEEDED_HEADERS.items() if not _headers(machine, prefix, header)]
+    # The HPC SDK keeps the maths libraries beside the compiler.
+    above, name = posixpath.split(prefix)
+    roots = [prefix, f"{posixpath.dirname(above)}/math_libs/{name}"]
+    missing = _missing_parts(machine, roots)
     problems = []
-    if "cuBLAS" in missing and version.startswith("10.") and _headers(machine, "/usr", "cublas_v2.h"):
-        missing.remove("cuBLAS")
+    if "cublas_api.h" in missing and version.startswith("10.") and _headers(machine, "/usr", "cublas_api.h"):
+        missing = [name for name in missing if "cublas" not in name]
         message = f"CUDA {version} keeps cuBLAS outside {prefix}, where older TensorFlow does not look."
         problems.append(
             Finding("cuda-split-layout", "warning", message, "None: a build joins them in its own copy.")
         )
-    if missing := missing if has_nvcc else ["nvcc", *missing]:
-        message = f"CUDA {version} in {prefix} lacks {', '.join(missing)}, so it cannot build TensorFlow."
+    if missing:
+        lacking = ", ".join(missing[:6]) + (" and more" if missing[6:] else "")
+        message = f"CUDA {version} in {prefix} lacks {lacking}, so it cannot build TensorFlow."
         fix = "`tensorsmith build` provides a complete toolkit; or install the missing development packages."
         problems.append(Finding("cuda-toolkit-incomplete", "error", message, fix))
     return Tool(version, prefix, layout, problems=tuple(problems))
@@ -135,7 +130,7 @@ def _toolkit_prefixes(machine: Machine) -> list[str]:
     for nvcc in places.programs(machine, machine.search_path(), "nvcc", "nvcc"):
         prefixes.append(posixpath.dirname(posixpath.dirname(machine.real(nvcc))))
     for pattern in _TOOLKIT_GLOBS:
-        prefixes += sorted(machine.glob(pattern), key=places.numbers, reverse=True)
+        prefixes += sorted(machine.glob(pattern), key=versions.found_in, reverse=True)
     prefixes += ["/usr", *places.conda_prefixes(machine)]
     for site in places.site_packages(machine):
         prefixes += [*places.children(machine, f"{site}/nvidia", "cu[0-9]*"), f"{site}/nvidia/cuda_runtime"]
@@ -152,18 +147,21 @@ def _layout(machine: Machine, prefix: str) -> str:
     return "conda" if machine.kind(f"{prefix}/conda-meta") else "nvidia"
 
 
-def _targets(machine: Machine, prefix: str) -> list[str]:
-    return [prefix, *places.children(machine, f"{prefix}/targets")]
+def _missing_parts(machine: Machine, roots: list[str]) -> list[str]:
+    return cuda_layout.missing_parts(lambda pattern: any(machine.glob(f"{root}/{pattern}") for root in roots))
+
+
+def _folders(machine: Machine, prefix: str, patterns: tuple[str, ...]) -> list[str]:
+    return [folder for pattern in patterns for folder in machine.glob(f"{prefix}/{pattern}")]
 
 
 def _headers(machine: Machine, prefix: str, pattern: str) -> list[str]:
-    folders = [f"{target}/include" for target in _targets(machine, prefix)]
-    folders += places.children(machine, f"{prefix}/include", "*-linux-gnu") if prefix == "/usr" else []
+    folders = _folders(machine, prefix, cuda_layout.HEADER_DIRS)
     return [path for folder in folders for path in places.children(machine, folder, pattern)]
 
 
 def _library_folders(machine: Machine, prefix: str) -> list[str]:
-    folders = [f"{target}/{name}" for target in _targets(machine, prefix) for name in ("lib64", "lib")]
+    folders = _folders(machine, prefix, cuda_layout.LIBRARY_DIRS)
     return places.distinct(machine, places.system_library_folders(machine) if prefix == "/usr" else folders)
 
 
@@ -183,27 +181,29 @@ def _toolkit_version(machine: Machine, prefix: str, nvcc: str | None) -> str | N
 
 def _declared_version(machine: Machine, library: _Library, prefix: str) -> str | None:
     for header in (path for pattern in library.headers for path in _headers(machine, prefix, pattern)):
-        macros = places.defines(machine, header, library.macro)
-        parts = [macros.get(part, "") for part in library.parts]
+        prefix_length = library.macros[0].rindex("_") + 1
+        names = [macro[prefix_length:] for macro in library.macros]
+        macros = places.defines(machine, header, library.macros[0][:prefix_length])
+        parts = [macros.get(name, "") for name in names]
         if not all(map(str.isdigit, parts)):  # TensorRT 10 defines them through another set
             macros = places.defines(machine, header, "TRT_")
-            parts = [macros.get(f"{part}_ENTERPRISE", "") for part in library.parts]
+            parts = [macros.get(f"{name}_ENTERPRISE", "") for name in names]
         if all(map(str.isdigit, parts)):
             return ".".join(parts)
     return None
 
 
 def _fullest(version: str) -> tuple[int, tuple[int, ...]]:
-    return version.count("."), places.numbers(version)
+    return version.count("."), versions.found_in(version)
 
 
 def _agree(declared: str, library_path: str) -> bool:
-    built = places.numbers(library_path.rpartition(".so")[2])[:2]
-    return bool(built) and built == places.numbers(declared)[: len(built)]
+    built = versions.found_in(library_path.rpartition(".so")[2])[:2]
+    return bool(built) and built == versions.found_in(declared)[: len(built)]
 
 
 def _copied_links(machine: Machine, files: list[str]) -> str:
-    """The command that mends sonames which are files rather than links; empty if there are none."""
+    """The command that repairs sonames which are files rather than links; empty if there are none."""
     commands = []
     for path in files:
         folder, name = posixpath.split(path)
@@ -212,7 +212,7 @@ def _copied_links(machine: Machine, files: list[str]) -> str:
             target = posixpath.basename(max(fuller, key=_fullest))
             if all(machine.real(other) != machine.real(path) for other in fuller):
                 commands.append(shlex.join(["sudo", "ln", "-sf", target, f"{folder}/{name}"]))
-    return f"A build repairs its own copy. To mend this one: {' && '.join(commands)}" if commands else ""
+    return f"A build repairs its own copy. To repair this one: {' && '.join(commands)}" if commands else ""
 
 
 def _built_for(machine: Machine, kind: str, prefix: str) -> str | None:

@@ -8,8 +8,8 @@ from tensorsmith.host.machine import Machine
 from tensorsmith.host.model import Gpu
 from tensorsmith.host.probes.places import system_library_folders
 from tensorsmith.host.probes.system import special_platform
-from tensorsmith.system.findings import Finding
-from tensorsmith.system.process import TIMED_OUT
+from tensorsmith.standalone.errors import Finding
+from tensorsmith.standalone.process import TIMED_OUT
 
 _DRIVER_FOLDERS = ("/usr/lib/wsl/lib", "/usr/local/nvidia/bin", "/usr/local/nvidia/lib64")
 _DRIVER_VERSION = r"\d{3}\.\d+(?:\.\d+)?"

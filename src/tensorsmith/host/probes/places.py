@@ -5,13 +5,9 @@ import re
 from collections.abc import Iterable
 
 from tensorsmith.host.machine import Machine
+from tensorsmith.standalone import versions
 
 _CONDA_HOMES = ("miniconda3", "anaconda3", "miniforge3", "mambaforge", "micromamba", ".conda")
-
-
-def numbers(version: str) -> tuple[int, ...]:
-    """A version's numbers, for sorting."""
-    return tuple(map(int, re.findall(r"\d+", version)))
 
 
 def distinct(machine: Machine, paths: Iterable[str]) -> list[str]:
@@ -46,7 +42,10 @@ def under_home(machine: Machine, *relative: str) -> list[str]:
 
 def children(machine: Machine, folder: str, pattern: str = "*") -> list[str]:
     """The paths in a folder whose names match, highest version first."""
-    return [f"{folder}/{name}" for name in sorted(machine.names(folder, pattern), key=numbers, reverse=True)]
+    return [
+        f"{folder}/{name}"
+        for name in sorted(machine.names(folder, pattern), key=versions.found_in, reverse=True)
+    ]
 
 
 def conda_prefixes(machine: Machine) -> list[str]:

@@ -7,8 +7,8 @@ from typing import Any
 from tensorsmith.host import cpu
 from tensorsmith.host.machine import Machine
 from tensorsmith.host.probes.places import glibcxx_in, system_library_folders
-from tensorsmith.system.findings import Finding
-from tensorsmith.system.userinput import GIB
+from tensorsmith.standalone.errors import Finding
+from tensorsmith.standalone.files import GIB
 
 _NETWORK_FILESYSTEMS = (
     "nfs",

@@ -6,8 +6,8 @@ import re
 from tensorsmith.host.machine import Machine
 from tensorsmith.host.model import Tool
 from tensorsmith.host.probes import places
-from tensorsmith.system.findings import Finding
-from tensorsmith.system.process import TIMED_OUT
+from tensorsmith.standalone.errors import Finding
+from tensorsmith.standalone.process import TIMED_OUT
 
 _COMPILER_GLOBS = {
     "gcc": ("/opt/rh/*/root/usr/bin", "/opt/gcc*/bin", "/usr/local/gcc*/bin"),

@@ -1,26 +1,33 @@
 """The action that gives a build its Bazel."""
 
-import shutil
-from dataclasses import field
-from pathlib import Path
+from dataclasses import dataclass, field
 
 from tensorsmith.catalog import bazel as catalog
-from tensorsmith.catalog import versions
-from tensorsmith.resolve.choices import Choices
-from tensorsmith.sources.shell import with_functions
-from tensorsmith.system.actions import Action, frozen_action
+from tensorsmith.plan.actions import Action, Bind
+from tensorsmith.plan.calls import Call, Invocation
+from tensorsmith.plan.choices import Choices
+from tensorsmith.plan.placeholders import BAZEL, CACHE
+from tensorsmith.standalone import versions
+from tensorsmith.standalone.bazel import (
+    FOLDER,
+    MOVE_CACHE,
+    Bazel,
+    check_path,
+    from_installed,
+    from_release,
+    require_plain_path,
+    set_up_conda,
+)
+from tensorsmith.standalone.errors import NoPlanError, TensorsmithError
+from tensorsmith.store import conda
 from tensorsmith.system.context import Context
-from tensorsmith.system.errors import NoPlanError, TensorsmithError
-from tensorsmith.system.refs import BAZEL, WORK
-from tensorsmith.system.text import ref, sh, variable
-from tensorsmith.toolchain import conda
+from tensorsmith.system.template import Text, ref, sh, variable
 from tensorsmith.toolchain.bazel import origins
-from tensorsmith.toolchain.bazel.launcher import Bazel
-from tensorsmith.toolchain.bazel.paths import require_plain_path
 from tensorsmith.toolchain.python import program_fingerprint
 
 BAZEL_DIR = ref("bazel_dir")  # holds `bazel` and nothing else
 BAZEL_VERSION = ref("bazel_version")  # of the one provided, which may not be the one planned
+_PREFIX = ref("bazel_prefix")
 
 
 def bazel_actions(choices: Choices) -> tuple[Action, ...]:
@@ -37,7 +44,7 @@ def bazel_actions(choices: Choices) -> tuple[Action, ...]:
     return (ProvideBazel(choice.version, origin, own, choices.build_host.arch, pin),)
 
 
-@frozen_action
+@dataclass(frozen=True)
 class ProvideBazel(Action):
     """Use the user's `own` Bazel or bazelisk if it works; else get one from `origin`."""
 
@@ -56,9 +63,9 @@ class ProvideBazel(Action):
     def run(self, ctx: Context) -> None:
         require_plain_path(ctx.cache.root)
         bazel = self._own(ctx) or origins.obtain(ctx, self.version, self.origin)
-        if self.pin and not ctx.locked and not self._honours_pin(bazel):
+        if self.pin and not ctx.locked and not versions.matches(bazel.version, self.pin):
             raise NoPlanError(
-                f"--bazel {self.pin} cannot be honoured: only Bazel {bazel.version} could be had.",
+                f"--bazel {self.pin} cannot be honoured: only Bazel {bazel.version} is available.",
                 f"Use --bazel {bazel.version}, or leave --bazel out.",
             )
         ctx.bind(BAZEL, bazel.program)
@@ -66,57 +73,57 @@ class ProvideBazel(Action):
         ctx.bind(BAZEL_VERSION, bazel.version)
         ctx.record("toolchains", "bazel", {"version": bazel.version, "origin": bazel.origin})
 
-    def _honours_pin(self, bazel: Bazel) -> bool:
-        if "/" in self.pin:
-            return bazel.origin == "host"
-        wanted = versions.key(self.pin)
-        return versions.key(bazel.version)[: len(wanted)] == wanted
-
     def _own(self, ctx: Context) -> Bazel | None:
         if not self.own:
             return None
-        problem = "It is not installed."
-        if found := shutil.which(self.own):
-            try:
-                return origins.installed(ctx, self.version, Path(found).absolute())
-            except TensorsmithError as error:
-                problem = error.message
-        ctx.notice(f"Providing another Bazel, because {self.own} does not work. {problem}")
-        return None
+        try:
+            prefix = from_installed(ctx, self.own, self.version)
+        except TensorsmithError as error:
+            ctx.notice(f"Providing another Bazel, because {self.own} does not work. {error.message}")
+            return None
+        return Bazel(ctx.cache.info(prefix.parent.name, prefix.name)["version"], "host", prefix)
 
     def shell(self) -> list[str]:
-        url = catalog.binary_url(self.version, self.arch)
-        lines = [f"{variable(BAZEL_DIR)}={sh(WORK / 'bazel-launcher')}", f"mkdir -p {sh(BAZEL_DIR)}"]
-        if self.own:
-            lines += [
-                f"export USE_BAZEL_VERSION={sh(self.version)}",
-                self._link(f'"$(command -v {sh(self.own)})"'),
-            ]
-        elif url and self.origin != "conda":
-            sums = f"sums=$(ts_download {sh(url + '.sha256')})"
-            fetch = f'{sums} && binary=$(ts_download {sh(url)} "$(cut -c1-64 "$sums")")'
-            lines += [f"if {fetch}; then", '  chmod +x "$binary"', "  " + self._link('"$binary"'), "else"]
-            lines += [*(f"  {line}" for line in self._conda_lines()), "fi"]
-        else:
-            lines += self._conda_lines()
-        return with_functions([*lines, f"{variable(BAZEL)}={sh(BAZEL_DIR / 'bazel')}"])
-
-    def _link(self, program: str) -> str:
-        return f"ln -sfn {program} {sh(BAZEL_DIR / 'bazel')}"
-
-    def _conda_lines(self) -> list[str]:
-        spec = f"bazel {catalog.family(self.version)}.*"
-        prefix = conda.shell_folder("bazel", spec)
-        launcher = sh(BAZEL_DIR / "bazel")
-        script = (
-            '#!/bin/bash\\nexport JAVA_HOME=%q\\n[ "$*" != --version ] || exec %q --version\\n'
-            'exec %q --install_base=%q "$@"\\n'
+        calls = (
+            [Invocation(from_installed, _PREFIX, program=self.own, version=self.version)] if self.own else []
         )
-        real, base = sh(prefix / "bin/bazel-real"), sh(prefix / "share/bazel/install/")
-        return [
-            "# Bazel calls conda-forge's files corrupt unless they are dated far ahead.",
-            *conda.shell_lines(prefix, [spec], f"find {base} -exec touch -d '+30 years' {{}} +"),
-            f"rm -f {launcher}",
-            f"printf {sh(script, prefix / 'lib/jvm')} {real} {real} {base}*/ > {launcher}",
-            f"chmod +x {launcher}",
-        ]
+        if self.origin != "conda" and (url := catalog.binary_url(self.version, self.arch)):
+            calls.append(Invocation(from_release, _PREFIX, url=url, version=self.version))
+        exact, family = origins.conda_specs(self.version)
+        specs = [exact, f"bazel {self.pin}.*" if self.pin else family]
+        folder = conda.shell_folder("bazel", specs)
+        lines = conda.shell_lines(
+            folder, [[spec] for spec in dict.fromkeys(specs)], Invocation(set_up_conda, prefix=folder).shell()
+        )
+        lines.append(f"{variable(_PREFIX)}={sh(folder)}")
+        if calls:
+            tries = " || ".join(call.shell() for call in calls)
+            lines = [f"if ! {{ {tries}; }}; then", *(f"  {line}" for line in lines), "fi"]
+        return [*lines, *Bind(BAZEL_DIR, _PREFIX / FOLDER).shell(), *Bind(BAZEL, BAZEL_DIR / "bazel").shell()]
+
+    def definitions(self) -> list[str]:
+        return Invocation(from_release).definitions()
+
+
+@dataclass(frozen=True)
+class CheckPath(Call):
+    """Stop if a path, or what its links lead to, has a character that Bazel's rules cannot take."""
+
+    path: Text
+    what: str
+    remedy: str
+
+    def describe(self) -> str:
+        return f"Check that Bazel can use the path of {self.what}"
+
+    def invocation(self) -> Invocation:
+        return Invocation(check_path, path=self.path, what=self.what, remedy=self.remedy)
+
+
+CACHE_CHECK = CheckPath(CACHE, "the cache", MOVE_CACHE)
+
+
+def compiler_checks(choices: Choices) -> tuple[Action, ...]:
+    """The check of an installed compiler's path. A provided one lies in the cache."""
+    path = choices.compiler.path
+    return (CheckPath(path, "the compiler", "Give --compiler a version, or a copy"),) if path else ()

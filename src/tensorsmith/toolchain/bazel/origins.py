@@ -1,26 +1,32 @@
-"""The places that a Bazel can come from, and the order in which they are tried."""
+"""Where a Bazel can come from (a release, conda-forge or its source), and the rule sets that it would download."""
 
 import os
 import re
-import shutil
-import time
-from collections.abc import Callable
+from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 
 from tensorsmith.catalog import bazel as catalog
-from tensorsmith.catalog import versions
-from tensorsmith.sources import store
-from tensorsmith.system.context import Context, without_credentials
-from tensorsmith.system.download import ChecksumError
-from tensorsmith.system.errors import NoPlanError, TensorsmithError, UsageError
-from tensorsmith.toolchain import conda, modules
-from tensorsmith.toolchain.bazel import bootstrap, launcher
-from tensorsmith.toolchain.bazel.launcher import KIND, Bazel
-from tensorsmith.toolchain.packages import digest
+from tensorsmith.plan.calls import Invocation
+from tensorsmith.plan.placeholders import JOBS
+from tensorsmith.standalone import archive, bazel, debian_packages, files, versions
+from tensorsmith.standalone.bazel import (
+    Bazel,
+    check_launcher,
+    date_ahead,
+    from_release,
+    release_file,
+    set_up_conda,
+    write_launcher,
+)
+from tensorsmith.standalone.errors import ChecksumError, NoPlanError, TensorsmithError, UsageError
+from tensorsmith.store import conda, modules
+from tensorsmith.store.debian import package_set
+from tensorsmith.system.context import Context
+from tensorsmith.system.template import Text, ref
 
-_YEAR = 365 * 24 * 3600
 _VERSION = re.compile(r"\d{1,3}(\.\d{1,3}){0,2}(rc\d{1,3})?", re.ASCII)
-_USER_SETTINGS = ("JAVA_HOME", "BAZELISK_HOME", "BAZELISK_BASE_URL", "BAZELISK_FORMAT_URL")
+_TOOLS = ("zip", "unzip", "python")
 
 
 def provide(ctx: Context, version: str, origin: str = "auto") -> Path:
@@ -31,7 +37,7 @@ def provide(ctx: Context, version: str, origin: str = "auto") -> Path:
 
 
 def obtain(ctx: Context, version: str, origin: str = "auto") -> Bazel:
-    """`version` if it can be had, else another of its family, with a warning."""
+    """`version` if it is available, else another of its family, with a warning."""
     if not _VERSION.fullmatch(version):
         raise UsageError(f"{version!r} is not a Bazel version.", "Write one such as 6.5.0, or 6.")
     if origin == "auto":
@@ -39,11 +45,13 @@ def obtain(ctx: Context, version: str, origin: str = "auto") -> Bazel:
     elif origin in _ORIGINS:
         bazel = _ORIGINS[origin](ctx, version)
     elif os.path.isfile(origin):
-        bazel = bootstrap.build(ctx, version, Path(origin))
+        bazel = bootstrap(ctx, version, Path(origin))
     else:
         raise UsageError(f"{origin} is not a file.", "Give auto, download, conda, source or a dist archive.")
     if not versions.matches(bazel.version, version.partition("rc")[0]):
-        ctx.notice(f"Warning: Bazel {version} cannot be had, so {bazel.version}, of the same major, is used.")
+        ctx.notice(
+            f"Warning: Bazel {version} is not available, so {bazel.version}, of the same major, is used."
+        )
     return bazel
 
 
@@ -68,89 +76,126 @@ def _first_that_works(ctx: Context, version: str) -> Bazel:
     )
 
 
-def _release_file(ctx: Context, url: str, version: str) -> store.Stored:
-    """A release's file, checked against the sha256 that is published beside it."""
-    listed = store.fetch(ctx, f"{url}.sha256", version=version).path.read_text(errors="replace")
-    return store.fetch(ctx, url, (listed.split() or ["nothing"])[0], version=version)
-
-
 def official(ctx: Context, version: str) -> Bazel:
-    """The release's own binary, which holds a JDK."""
+    """The release's own binary."""
     if not (url := catalog.binary_url(version, os.uname().machine)):
         raise NoPlanError(f"Bazel has no release binary for {os.uname().machine}.", "Use --from source.")
-    binary = _release_file(ctx, url, version)
-    name = f"bazel-{version}-{binary.sha256[:8]}"
+    return Bazel(version, "download", from_release(ctx, url, version))
 
-    def make(folder: Path) -> None:
-        shutil.copyfile(binary.path, folder / "bazel-real")
-        (folder / "bazel-real").chmod(0o755)
-        launcher.write(folder, ctx.cache.entry(KIND, name) / "bazel-real", {})
 
-    return Bazel(version, "download", ctx.cache.ensure(KIND, name, make, _checker(ctx)))
+def conda_specs(version: str) -> list[str]:
+    """What to ask conda-forge for: that version, and else another of its family."""
+    return [f"bazel {wanted}.*" for wanted in (version.partition("rc")[0], catalog.family(version))]
 
 
 def from_conda(ctx: Context, version: str) -> Bazel:
-    """conda-forge's build, with its JDK.
-
-    Its helper programs find their libraries only from the install base that comes ready unpacked, and
-    Bazel calls that one corrupt unless its files are dated nine years ahead, which older packages no
-    longer are. So the launcher names that install base, and the dates are moved on.
-    """
-
-    def finish(prefix: Path) -> None:
-        java = next(home for home in (prefix / "lib/jvm", prefix) if (home / "bin/java").exists())
-        startup = [f"--install_base={base}" for base in _date_ahead(prefix)]
-        real = next(path for path in (prefix / "bin/bazel-real", prefix / "bin/bazel") if path.exists())
-        launcher.write(prefix, real, {"JAVA_HOME": str(java)}, startup)
-
-    def install(wanted: str) -> Path:
-        return conda.prefix(ctx, "bazel", [f"bazel {wanted}.*"], finish=finish, check=_checker(ctx))
-
-    exact, family = version.partition("rc")[0], catalog.family(version)
+    """conda-forge's build, with its JDK."""
+    spec, family = conda_specs(version)
     try:
-        conda.solve(ctx, [f"bazel {exact}.*"])
+        conda.solve(ctx, [spec])
     except TensorsmithError:
-        exact = family
-    prefix = install(exact)
-    _date_ahead(prefix)  # a copy or a bundle may have lost the dates
+        spec = family
+    prefix = conda.prefix(
+        ctx,
+        "bazel",
+        [spec],
+        finish=lambda folder: set_up_conda(ctx, str(folder)),
+        check=lambda folder: check_launcher(ctx, folder),
+    )
+    date_ahead(prefix)  # a copy or a bundle may have lost the dates
     return Bazel(conda.installed(prefix)["bazel"], "conda", prefix)
-
-
-def _date_ahead(prefix: Path) -> list[Path]:
-    jars = list(prefix.glob("share/bazel/install/*/A-server.jar"))
-    for jar in jars:
-        if jar.stat().st_mtime < time.time() + 10 * _YEAR:
-            ahead = time.time() + 30 * _YEAR
-            for file in [*(path for path in jar.parent.rglob("*") if path != jar), jar]:
-                os.utime(file, (ahead, ahead))
-    return [jar.parent for jar in jars]
 
 
 def from_source(ctx: Context, version: str) -> Bazel:
     """Bootstrapped from the release's dist archive."""
-    return bootstrap.build(ctx, version, _release_file(ctx, catalog.dist_url(version), version).path)
-
-
-def installed(ctx: Context, version: str, program: Path) -> Bazel:
-    """The user's own Bazel or bazelisk. The version is named so that the tree's wish cannot change it."""
-    kept = {name: os.environ[name] for name in _USER_SETTINGS if name in os.environ}
-    env = {name: without_credentials(value) for name, value in kept.items()} | {"USE_BAZEL_VERSION": version}
-    status = program.stat()
-    name = f"bazel-{version}-installed-{digest(str(program), status.st_size, status.st_mtime_ns, env)}"
-
-    def make(folder: Path) -> dict[str, str]:
-        launcher.write(folder, program, env)
-        return {"version": launcher.check(ctx, folder)}
-
-    prefix = ctx.cache.ensure(KIND, name, make)
-    return Bazel(ctx.cache.info(KIND, name)["version"], "host", prefix)
-
-
-def _checker(ctx: Context) -> Callable[[Path], None]:
-    def check(prefix: Path) -> None:
-        launcher.check(ctx, prefix)
-
-    return check
+    return bootstrap(ctx, version, release_file(ctx, catalog.dist_url(version), version).path)
 
 
 _ORIGINS = {"download": official, "conda": from_conda, "source": from_source}
+
+
+# The rule sets that Bazel would download for any C++ build, and where Debian's packages have them.
+_DEBIAN_RULES = {
+    "bazel_skylib": "usr/share/bazel/tools/skylib",
+    "rules_cc": "usr/share/bazel/rules/cc",
+    "rules_java": "usr/share/bazel/rules/java",
+    "rules_proto": "usr/share/bazel/rules/proto",
+}
+_RULE_PACKAGES = ("bazel-skylib", "bazel-rules-cc", "bazel-rules-java", "bazel-rules-proto")
+RULES = ref("bazel_rules")
+
+
+def rule_sets(version: str) -> Invocation:
+    """The call that binds RULES to a folder of rule sets, for builds whose downloads are off."""
+    sets, added = [asdict(package_set(_RULE_PACKAGES))], _forwarding_files(version)
+    return Invocation(debian_packages.unpacked, RULES, name="bazel-rules", sets=sets, extra_files=added)
+
+
+def rule_folders(version: str) -> dict[str, Text]:
+    """Each of those rule sets' folder, by repository name."""
+    places = _DEBIAN_RULES | {row.repository: row.repository for row in catalog.native_rules(version)}
+    return {name: RULES / place for name, place in places.items()}
+
+
+def _forwarding_files(version: str) -> dict[str, str]:
+    files: dict[str, str] = {}
+    for row in catalog.native_rules(version):
+        file = Path(row.repository, row.file)
+        macros = (f"def {rule}(**attributes):\n    native.{rule}(**attributes)\n" for rule in row.rules)
+        files |= {f"{row.repository}/WORKSPACE": "\n", str(file.with_name("BUILD")): "\n"}
+        files[str(file)] = "\n".join(macros)
+    return files
+
+
+def bootstrap(ctx: Context, version: str, dist: Path) -> bazel.Bazel:
+    """Bootstrap with a JDK that this release takes, and keep that JDK to run it with."""
+    tools = conda.prefix(ctx, "openjdk", [f"openjdk {catalog.bootstrap(version).jdk}.*", *_TOOLS])
+    java = next(home for home in (tools / "lib/jvm", tools) if (home / "bin/javac").exists())
+    name = f"bazel-{version}-source-{files.sha256_file(dist)[:8]}"
+    final = ctx.cache.entry(bazel.KIND, name)
+
+    def make(folder: Path) -> None:
+        tree = _unpack(dist, folder / "source")
+        path = f"{java}/bin:{os.environ.get('PATH', os.defpath)}:{tools}/bin"
+        built = compile_tree(ctx, version, tree, {"JAVA_HOME": str(java), "PATH": path})
+        built.rename(folder / "bazel-real")
+        files.remove(folder / "source")
+        write_launcher(folder, final / "bazel-real", {"JAVA_HOME": str(java)})
+
+    def check(folder: Path) -> None:
+        check_launcher(ctx, folder)
+
+    return bazel.Bazel(version, "source", ctx.cache.ensure(bazel.KIND, name, make, check))
+
+
+def _unpack(dist: Path, folder: Path) -> Path:
+    archive.extract(dist, folder)
+    scripts = [*folder.glob("compile.sh"), *folder.glob("*/compile.sh")]
+    if not scripts or not (scripts[0].parent / "derived").is_dir():
+        raise UsageError(
+            f"{dist.name} is no dist archive: it lacks {'derived/' if scripts else 'compile.sh'}.",
+            "Give the release's bazel-VERSION-dist.zip. A plain source archive lacks the generated files.",
+        )
+    return scripts[0].parent
+
+
+def compile_tree(ctx: Context, version: str, tree: Path, env: Mapping[str, str]) -> Path:
+    """Run a tree's compile.sh and return the binary. EXTRA_BAZEL_ARGS in `env` come after ours."""
+    jobs = ctx.bindings.get(JOBS.name) or str(len(os.sched_getaffinity(0)))
+    args = [*catalog.bootstrap(version).args, f"--jobs={jobs}", env.get("EXTRA_BAZEL_ARGS", "")]
+    (tree / "tmp").mkdir(exist_ok=True)
+    settings = {
+        # A static libstdc++ lets the result run without this compiler's module loaded.
+        "BAZEL_LINKOPTS": "-static-libstdc++:-static-libgcc",
+        "BAZEL_LINKLIBS": "-l%:libstdc++.a:-lm",
+        "BAZEL_JAVAC_OPTS": "-J-Xmx2g",
+        "EMBED_LABEL": version,
+        "TMPDIR": str(tree / "tmp"),
+        **env,
+        "EXTRA_BAZEL_ARGS": " ".join(args).strip(),
+    }
+    ctx.activity(f"Bootstrap Bazel {version}")
+    ctx.run(["bash", "./compile.sh"], cwd=tree, env=settings)
+    if not (built := tree / "output/bazel").is_file():
+        raise TensorsmithError("compile.sh ended without making output/bazel.", "Read its output in the log.")
+    return built

@@ -1,25 +1,24 @@
 """Where NVIDIA's files come from when they are not installed. Each supplier gives a folder in the cache."""
 
-import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
-from fnmatch import fnmatch
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from tensorsmith.catalog import versions
-from tensorsmith.catalog.load import table
-from tensorsmith.sources import apt
-from tensorsmith.system import archive
+from tensorsmith.catalog import nvidia
+from tensorsmith.plan.calls import Invocation
+from tensorsmith.standalone import archive, debian_packages, versions
+from tensorsmith.standalone.cuda_layout import TITLES
+from tensorsmith.standalone.errors import NoPlanError
+from tensorsmith.standalone.files import digest
+from tensorsmith.standalone.names import fill_names
+from tensorsmith.store import conda, pypi
+from tensorsmith.store.debian import package_set
 from tensorsmith.system.context import Context
-from tensorsmith.system.errors import NoPlanError
-from tensorsmith.system.text import Template, sh
-from tensorsmith.toolchain import conda, packages, pypi
-from tensorsmith.toolchain.cuda.assemble import TITLES
+from tensorsmith.system.template import Template, sh
 
 
 @dataclass(frozen=True)
-class Wanted:
+class Component:
     """`kind` is `cuda`, `cudnn` or `nccl`. `cuda` is the toolkit release that a library is for."""
 
     kind: str
@@ -34,7 +33,7 @@ class Wanted:
 class Supplier(ABC):
     """A registry."""
 
-    wanted: Wanted
+    wanted: Component
 
     @abstractmethod
     def serves(self) -> bool:
@@ -45,8 +44,8 @@ class Supplier(ABC):
         """The folder with the unpacked packages."""
 
     @abstractmethod
-    def shell(self, folder: Template) -> list[str]:
-        """Bash that makes the same at `folder`."""
+    def shell(self, folder: Template) -> str:
+        """One Bash command that makes the same at `folder`."""
 
 
 class Conda(Supplier):
@@ -54,29 +53,29 @@ class Conda(Supplier):
 
     def serves(self) -> bool:
         return self.wanted.kind != "cuda" or versions.matches(
-            self.wanted.version, table("nvidia")["conda"]["toolkits"]
+            self.wanted.version, nvidia.packaging().conda.toolkits
         )
 
     def fetch(self, ctx: Context) -> Path:
         kind, specs = self.wanted.kind, self._specs()
         if kind == "cuda":
             return conda.prefix(ctx, "cuda-conda", specs)
-        own = table("nvidia")["conda"][kind]
+        own = nvidia.packaging().conda.cudnn if kind == "cudnn" else nvidia.packaging().conda.nccl
         builds = [p for name in own for p in conda.solve(ctx, specs) if p.name == name]
         exact = [f"{p.name} {p.version} {_build_string(p.file)}" for p in builds]
         return conda.prefix(ctx, f"{kind}-conda", exact, deps=False)
 
-    def shell(self, folder: Template) -> list[str]:
-        return conda.shell_lines(folder, self._specs())
+    def shell(self, folder: Template) -> str:
+        return f"ts_conda {sh(folder, *self._specs())}"
 
     def _specs(self) -> list[str]:
-        wanted, facts = self.wanted, table("nvidia")["conda"]
+        wanted, facts = self.wanted, nvidia.packaging().conda
         if wanted.kind == "cuda":
-            return [f"cuda-version {_series(wanted.version)}.*", *facts["cuda"]]
-        tie = next(spec for span, spec in facts["tie"].items() if versions.matches(wanted.cuda, span))
+            return [f"cuda-version {versions.series(wanted.version)}.*", *facts.cuda]
+        tie = next(spec for span, spec in facts.tie.items() if versions.matches(wanted.cuda, span))
         return [
             f"{wanted.kind} {wanted.version}.*",
-            tie.format(series=_series(wanted.cuda), major=versions.major(wanted.cuda)),
+            fill_names(tie, series=versions.series(wanted.cuda), major=versions.major(wanted.cuda)),
         ]
 
 
@@ -87,52 +86,36 @@ class Debian(Supplier):
         return self.wanted.kind == "cuda" and self._release() is not None
 
     def fetch(self, ctx: Context) -> Path:
-        debs, unwanted = self._packages().fetch(ctx), table("nvidia")["debian"]["unwanted"]
+        ctx.activity(f"Fetch and unpack Debian's {self.wanted}")
+        return Path(self._unpacking().run(ctx))
 
-        def unpack(folder: Path) -> None:
-            sizes = [deb.path.stat().st_size for deb in debs]
-            ctx.activity(f"Unpack Debian's {self.wanted}")
-            for done, deb in enumerate(debs):
-                ctx.progress(sum(sizes[:done]), sum(sizes))
-                unpack_deb(ctx, deb.path, folder, unwanted)
-
-        name = f"cuda-debian-{self._release()}-{packages.digest([deb.sha256 for deb in debs], unwanted)}"
-        return ctx.cache.ensure(conda.KIND, name, unpack)
-
-    def shell(self, folder: Template) -> list[str]:
-        *definitions, unpack = self._packages().shell(folder)
-        return [*definitions, _once(folder, unpack)]
+    def shell(self, folder: Template) -> str:
+        return f'{{ unpacked=$({self._unpacking().shell()}) && ln -sfn "$unpacked" {sh(folder)}; }}'
 
     def _release(self) -> str | None:
-        known = table("nvidia")["debian"]["toolkits"]
+        known = nvidia.packaging().debian.toolkits
         return next(
-            (release for release in known if versions.matches(release, _series(self.wanted.version))), None
+            (release for release in known if versions.matches(release, versions.series(self.wanted.version))),
+            None,
         )
 
-    def _packages(self) -> apt.Packages:
-        facts = table("nvidia")["debian"]
-        own = facts["toolkits"][self._release()]
-        names = (*facts["packages"], *own["packages"])
-        return apt.Packages(names, own["suite"], components=tuple(facts["components"]))
-
-
-def unpack_deb(ctx: Context, deb: Path, folder: Path, unwanted: Sequence[str]) -> None:
-    """Unpack a verified package, less the `unwanted` names. dpkg decompresses on all cores, Python on one."""
-    if all(map(shutil.which, ("dpkg-deb", "tar", "bash"))):
-        pipe = 'dpkg-deb --fsys-tarfile "$0" | tar -x --no-same-owner "$@"'
-        excluded = [f"--exclude={pattern}" for pattern in unwanted]
-        ctx.run(["bash", "-o", "pipefail", "-c", pipe, deb, *excluded], cwd=folder)
-    else:
-        archive.extract(deb, folder, keep=lambda name: not any(fnmatch(name, each) for each in unwanted))
+    def _unpacking(self) -> Invocation:
+        facts, release = nvidia.packaging().debian, str(self._release())
+        own = facts.toolkits[release]
+        wanted = package_set((*facts.packages, *own.packages), own.suite, components=facts.components)
+        return Invocation(
+            debian_packages.unpacked,
+            name=f"cuda-debian-{release}",
+            sets=[asdict(wanted)],
+            unwanted=facts.unwanted,
+        )
 
 
 class PyPI(Supplier):
     """NVIDIA's wheels of cuDNN and NCCL."""
 
     def serves(self) -> bool:
-        return self.wanted.kind != "cuda" and versions.matches(
-            self.wanted.cuda, table("nvidia")["pypi"]["cuda"]
-        )
+        return self.wanted.kind != "cuda" and versions.matches(self.wanted.cuda, nvidia.packaging().pypi.cuda)
 
     def fetch(self, ctx: Context) -> Path:
         (wheel,) = pypi.wheels(ctx, [self._requirement()], deps=False)
@@ -141,22 +124,22 @@ class PyPI(Supplier):
             ctx.activity(f"Unpack {wheel.name}")
             archive.extract(wheel, folder)
 
-        name = f"{self.wanted.kind}-pypi-{wheel.name.split('-')[1]}-{packages.digest(wheel.parent.name)}"
+        name = f"{self.wanted.kind}-pypi-{wheel.name.split('-')[1]}-{digest(wheel.parent.name)}"
         return ctx.cache.ensure(conda.KIND, name, unpack)
 
-    def shell(self, folder: Template) -> list[str]:
-        return [_once(folder, f"uv pip install --quiet --no-deps --target {sh(folder, self._requirement())}")]
+    def shell(self, folder: Template) -> str:
+        return f"uv pip install --quiet --no-deps --target {sh(folder, self._requirement())}"
 
     def _requirement(self) -> str:
         wanted = self.wanted
-        name = table("nvidia")["pypi"]["name"].format(kind=wanted.kind, major=versions.major(wanted.cuda))
+        name = fill_names(nvidia.packaging().pypi.name, kind=wanted.kind, major=versions.major(wanted.cuda))
         return f"{name}=={wanted.version}.*"
 
 
 SUPPLIERS: dict[str, type[Supplier]] = {"conda": Conda, "debian": Debian, "pypi": PyPI}
 
 
-def suppliers(wanted: Wanted, origin: str) -> dict[str, Supplier]:
+def suppliers(wanted: Component, origin: str) -> dict[str, Supplier]:
     """The registries to try, in order. `origin` is one of them, `download` for all but conda's, or `auto`."""
     names = {"auto": list(SUPPLIERS), "download": ["debian", "pypi", "conda"]}.get(origin, [origin])
     found = {name: supplier for name in names if (supplier := SUPPLIERS[name](wanted)).serves()}
@@ -166,26 +149,17 @@ def suppliers(wanted: Wanted, origin: str) -> dict[str, Supplier]:
     return found
 
 
-def instead(wanted: Wanted) -> str:
+def instead(wanted: Component) -> str:
     """The next step when no registry has what is wanted."""
     if wanted.kind != "cuda":
         return f"Try another version, or give the path of NVIDIA's archive (--{wanted.kind} or --from)."
-    facts = table("nvidia")
+    facts = nvidia.packaging()
     return (
-        f"CUDA {', '.join(facts['debian']['toolkits'])} can come from Debian, and "
-        f"{facts['conda']['toolkits']} from conda-forge. For another, run NVIDIA's installer with "
+        f"CUDA {', '.join(facts.debian.toolkits)} can come from Debian, and "
+        f"{facts.conda.toolkits} from conda-forge. For another, run NVIDIA's installer with "
         "`--silent --toolkit --toolkitpath=DIR`, which needs no root, and give DIR (--cuda or --from)."
     )
 
 
-def _series(version: str) -> str:
-    return ".".join(version.split(".")[:2])
-
-
 def _build_string(file: str) -> str:
     return file.removesuffix(".conda").removesuffix(".tar.bz2").rpartition("-")[2]
-
-
-def _once(folder: Template, command: str) -> str:
-    done = sh(folder / ".complete")
-    return f"if [ ! -e {done} ]; then\n  rm -rf -- {sh(folder)}\n  {command}\n  touch {done}\nfi"

@@ -1,0 +1,1 @@
+"""Judge a machine or an artifact: doctor, audit, verify and bench."""

@@ -1,0 +1,1 @@
+"""Drive the build systems: jobs, memory, progress, and going on after a failure."""

@@ -1,0 +1,1 @@
+"""The full TensorFlow wheel, built with Bazel."""

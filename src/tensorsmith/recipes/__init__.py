@@ -1,1 +1,0 @@
-"""How each product is made: turns choices into a plan."""

@@ -1,0 +1,1 @@
+"""Read and check what the user asks for: flags, variables and configuration files."""

@@ -1,0 +1,1 @@
+"""The programs of TensorFlow Lite's recipes."""

@@ -1,0 +1,1 @@
+"""The programs that fetch, configure and package a TensorFlow tree."""

@@ -1,0 +1,1 @@
+"""What fills the cache from the package registries, and what lists and frees it."""
