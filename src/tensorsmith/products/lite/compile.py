@@ -69,7 +69,7 @@ def fast_rules(choices: Choices, cross: Cross = NATIVE) -> dict[str, Any]:
             {"files": ["*/lite/*kernels/register*.cc"], "flags": ["-include", f"{_OPS}/{_OPS_HEADER}"]}
         )
     debugging = any(flag.startswith("-g") and flag != "-g0" for flag in request.copts)
-    link_flags = [*data.link_flags, *([] if debugging else ["-s"])]
+    link_flags = [*data.link_flags, "-Wl,--exclude-libs,ALL", *([] if debugging else ["-s"])]
     return {
         # The first family that a file fits takes it.
         "families": [
