@@ -1,7 +1,10 @@
 """Machines on which builds by hand went wrong, and kinds of machine that are easy to forget."""
 
+from dataclasses import replace
+
 import pytest
 
+from tensorsmith.host import cpu
 from tensorsmith.host.model import Host, Tool
 from tensorsmith.resolve.resolver import Refusal
 from tensorsmith.standalone.errors import Finding
@@ -210,3 +213,22 @@ def test_estimates_grow_with_gpu_architectures_and_shrink_with_jobs():
     assert plan("2.19", gpu="8.6", jobs=2).estimate.minutes[0] == 4 * one.minutes[0]
     assert "not measured" in one.basis
     assert warned(plan("2.19", machine(disk_free_gib=10)), "10 GiB free")
+
+
+@pytest.mark.parametrize(
+    ("model", "hidden", "seen_as", "flags"),
+    [
+        ("zen3", {"rdseed", "pku"}, "x86_64_v3", ("-march=x86-64-v3", "-mtune=znver3")),
+        ("cascadelake", {"mpx"}, "x86_64_v4", ("-march=x86-64-v4", "-mtune=cascadelake")),
+        ("zen3", {"avx2"}, "x86_64_v2", ("-march=x86-64-v2", "-mtune=generic")),
+    ],
+)
+def test_a_virtual_machine_gets_its_processors_tuning_but_only_the_instructions_it_shows(
+    model, hidden, seen_as, flags
+):
+    shown = cpu.features(model) - hidden
+    host = replace(machine(cpu=seen_as), cpu_features=shown)
+    assert plan("2.14.1", host, product="lite", compiler="gcc@12").cpu_flags == flags
+    assert (
+        plan("2.14.1", host, product="lite", compiler="gcc@12", cpu=seen_as).cpu_flags[1] == "-mtune=generic"
+    )

@@ -28,6 +28,23 @@ _CPU_SPELLINGS = {
 }
 # Linux's names for features that archspec, like the compilers, calls something else.
 _FEATURE_SPELLINGS = {"pni": "sse3", "ssse3": "sse3", "sha_ni": "sha"}
+# Features that hypervisors often hide, and on which the speed of compiled code does not depend.
+_OFTEN_HIDDEN = frozenset(
+    [
+        "cldemote",
+        "clflushopt",
+        "clwb",
+        "clzero",
+        "flush_l1d",
+        "movdir64b",
+        "movdiri",
+        "mpx",
+        "pku",
+        "rdseed",
+        "serialize",
+        "waitpkg",
+    ]
+)
 _ARM_VENDORS = {"0x41": "ARM", "0x43": "Cavium", "0x46": "Fujitsu", "0x4e": "Nvidia", "0xc0": "Ampere"}
 
 
@@ -111,6 +128,20 @@ def detect(cpuinfo: str, arch: str) -> tuple[str | None, frozenset[str]]:
     # A model whose line lacks the best generic level would hide features, as when a hypervisor masks one.
     named = [name for name in fitting if table()[name]["vendor"] == vendor and generic in ancestors(name)]
     return max(named, key=_depth, default=generic), flags
+
+
+def likely_model(name: str, flags: frozenset[str]) -> str:
+    """The x86-64 processor that `detect` called `name`, allowing for what a virtual machine hides of it.
+
+    Code may be tuned for the result, but must keep to the instructions of `name`.
+    """
+    vendor = "AuthenticAMD" if "sse4a" in flags else "GenuineIntel"  # no Intel processor has SSE4a
+    models = [
+        model
+        for model, entry in table().items()
+        if entry["vendor"] == vendor and name in ancestors(model) and features(model) - flags <= _OFTEN_HIDDEN
+    ]
+    return max(models, key=_depth, default=name)
 
 
 def _depth(name: str) -> tuple[int, int]:

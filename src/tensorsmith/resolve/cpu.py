@@ -31,6 +31,11 @@ def choose_cpu(context: ReleaseContext, compiler: Choice) -> CpuTuning:
         lower = next((other for other in _lineage(name) if not _fault(context, other, compiler)), target.arch)
         name, why = lower, f"the best CPU below the target's {name}: {fault}"
     spelled, flags = _flags(name, compiler)
+    if pin in (None, "native") and name == target.cpu:
+        model = cpu.likely_model(name, target.cpu_features)
+        if model != name and (tune := [f for f in _flags(model, compiler)[1] if f.startswith("-mtune=")]):
+            flags = (*(flag for flag in flags if not flag.startswith("-mtune=")), *tune)
+            why += f", tuned as a {model} of which some features are hidden"
     objections = list(_cannot_run(context, name)) if pin and pin != "native" else []
     if spelled not in (name, None):
         text = f"{label(compiler)} does not know the {name} CPU, so the code is tuned for {spelled}"
