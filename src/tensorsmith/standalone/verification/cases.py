@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import layers, reference
-from .flatbuffer import Scalar, byte
+from . import fusions, layers, reference
+from .flatbuffer import byte
 from .graph import DYNAMIC, FLOAT16, FLOAT32, INT8, UINT8, Graph, Tensor, calibrate
 from .layers import RELU, RELU6
 
@@ -65,11 +65,6 @@ def _resize(align: bool, g: Graph) -> Tensor:
 
 def _prelu(g: Graph) -> Tensor:
     return layers.binary(g, "PRELU", _image(g), g.constant(g.random.uniform(0, 1, (1, 1, 19))))
-
-
-def _leaky_relu(g: Graph) -> Tensor:
-    x = _image(g)
-    return g.apply("LEAKY_RELU", [x], np.maximum(x.value, x.value / 4), Scalar("f", 0.25))
 
 
 def _concatenation(g: Graph) -> Tensor:
@@ -193,6 +188,7 @@ def all_cases() -> list[Case]:
         *_weighted(),
         *_elementwise(),
         *_reductions(),
+        *(Case(name, _FLOAT, build) for name, build in fusions.BUILDERS.items()),
         Case("AVERAGE_POOL_2D", _PLAIN, partial(_pool, "AVERAGE_POOL_2D")),
         Case("MAX_POOL_2D", _PLAIN, partial(_pool, "MAX_POOL_2D")),
         Case("BATCH_MATMUL", _SIGNED, lambda g: layers.matmul(g, g.input(3, 7, 19), g.input(3, 19, 9))),
@@ -205,7 +201,7 @@ def all_cases() -> list[Case]:
         Case("RESHAPE", _PLAIN, lambda g: layers.reshape(g, _image(g), 9, 19, 11)),
         Case("TRANSPOSE", _PLAIN, lambda g: layers.transpose(g, _image(g), 0, 3, 1, 2)),
         Case("PRELU", _SIGNED, _prelu),
-        Case("LEAKY_RELU", _PLAIN, _leaky_relu),
+        Case("LEAKY_RELU", _PLAIN, lambda g: fusions.leaky_relu(g, _image(g))),
         Case("CONCATENATION", _PLAIN, _concatenation),
         Case("SPLIT", _PLAIN, _split),
         Case("PAD", _PLAIN, _pad),

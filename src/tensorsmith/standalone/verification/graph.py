@@ -32,7 +32,7 @@ OPERATORS = {
     "REDUCE_MAX": (82, 27), "SQUARE": (92, 0), "LEAKY_RELU": (98, 75),
     "SQUARED_DIFFERENCE": (99, 0), "ABS": (101, 0), "CEIL": (104, 0), "ELU": (111, 0),
     "QUANTIZE": (114, 0), "ROUND": (116, 0), "HARD_SWISH": (117, 0), "BATCH_MATMUL": (126, 101),
-    "GELU": (150, 116),
+    "GELU": (150, 116), "SHAPE": (77, 55), "PACK": (83, 59),
 }
 # fmt: on
 
@@ -74,6 +74,7 @@ class Graph:
         self._buffers = [Table()]
         self._operators: list[Table] = []
         self._names: list[str] = []
+        self.versions: dict[str, int] = {}  # of the operators that are not at version 1
 
     def tensor(self, value: Any, grid: Grid | None, *, constant: bool = False) -> Tensor:
         """Add a tensor, rounded to ``grid`` if there is one."""
@@ -147,8 +148,8 @@ class Graph:
 
     def serialize(self, outputs: list[Tensor]) -> bytes:
         """The .tflite file."""
-        numbers = [OPERATORS[name][0] for name in self._names]
-        codes = [Table(byte(min(n, _LARGEST_OLD_CODE)), None, 1, n) for n in numbers]
+        numbers = [(OPERATORS[name][0], self.versions.get(name, 1)) for name in self._names]
+        codes = [Table(byte(min(n, _LARGEST_OLD_CODE)), None, version, n) for n, version in numbers]
         main = Table(self._tensors, _numbers(self.inputs), _numbers(outputs), self._operators)
         return serialize(Table(3, codes, [main], "tensorsmith", self._buffers), b"TFL3")
 

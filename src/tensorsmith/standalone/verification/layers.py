@@ -113,9 +113,11 @@ def transpose_conv(g: Graph, x: Tensor, channels: int, size: int, stride: int) -
     return g.apply("TRANSPOSE_CONV", inputs, value, byte(1), stride, stride)
 
 
-def dense(g: Graph, x: Tensor, units: int, activation: int = NONE) -> Tensor:
-    """A fully connected layer over the last axis."""
-    weights = g.weights((units, x.value.shape[-1]), 0, per_channel=False)
+def dense(g: Graph, x: Tensor, units: int, activation: int = NONE, *, per_channel: bool = False) -> Tensor:
+    """A fully connected layer over the last axis. Only later converters scale its weights for each channel."""
+    weights = g.weights((units, x.value.shape[-1]), 0, per_channel=per_channel)
+    if per_channel and g.precision == DYNAMIC:
+        g.versions["FULLY_CONNECTED"] = 12
     bias = g.bias(x, weights, units)
     value = _activate(x.value @ weights.value.T + bias.value, activation)
     options = (byte(activation), byte(0), byte(x.value.ndim > 2), byte(g.precision == DYNAMIC))
