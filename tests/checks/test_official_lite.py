@@ -9,6 +9,8 @@ import pytest
 from tensorsmith.checks.child import Expected
 from tensorsmith.checks.steps import RunChecks, WriteChecks
 from tensorsmith.plan import placeholders
+from tensorsmith.standalone.verification import layers
+from tensorsmith.standalone.verification.graph import Graph
 from tensorsmith.system.context import Context
 from tensorsmith.system.template import sh, variable
 from tensorsmith.toolchain import python
@@ -81,3 +83,13 @@ def test_the_benchmark_models_compute_what_numpy_does(real_cache, tmp_path):
     errors = {name: float(error) for name, error in map(str.split, output.splitlines())}
     assert len(errors) == 12
     assert {name: e for name, e in errors.items() if e > (1e-4 if "float" in name else 0.15)} == {}
+
+
+@pytest.mark.real
+def test_verify_names_the_operator_version_that_a_model_needs(cli, real_cache, tmp_path):
+    g = Graph("dynamic")
+    model = tmp_path / "dense.tflite"
+    model.write_bytes(g.serialize([layers.dense(g, g.input(1, 64), 32, per_channel=True)]))
+    findings = cli("verify", official(real_cache, TFLITE), "--model", model, "--json").json["findings"]
+    (missing,) = (each for each in findings if each["cause"] == "model-operator-missing")
+    assert "FULLY_CONNECTED version 12" in missing["message"]

@@ -46,6 +46,7 @@ class Timing:
     runs: int
     ratio: float  # its time over the first wheel's: above 1, the first is faster
     difference: float | None  # the largest in any output; None where outputs cannot be compared
+    delegated: float | None = None  # the share of a Lite model's nodes that XNNPACK took
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,14 @@ def compare(
     ctx: Context, host: Host, wheel: Path, against: Sequence[str | Path], settings: Settings
 ) -> Comparison:
     """Measure `wheel` beside others, each a path or a requirement such as `tflite-runtime==2.14.0`."""
+    wheels, results = measure(ctx, host, wheel, against, settings, task="conduct")
+    return Comparison(wheels, tuple(row_of(result, settings.clock) for result in results))
+
+
+def measure(
+    ctx: Context, host: Host, wheel: Path, against: Sequence[str | Path], settings: Settings, *, task: str
+) -> tuple[tuple[Wheel, ...], list[dict[str, Any]]]:
+    """Install the wheels and run a task of `verification.timing`. Returns the wheels and its results."""
     first = wheel_file.read_runtime(wheel)
     python = environments.python_for(ctx, host, first, settings.python)
     wheels = (first, *(_rival(ctx, each, python.path) for each in against))
@@ -81,7 +90,7 @@ def compare(
         generate = [each for each in workloads if isinstance(each, str) and each in LITE_MODELS]
         places = [folder / f"{each}.tflite" if each in generate else each for each in workloads]
         spec = {
-            "task": "conduct",
+            "task": task,
             "subjects": subjects,
             "folder": str(folder),
             "generate": generate,
@@ -93,7 +102,7 @@ def compare(
         session = child.run(ctx, child.Python(subjects[0]["python"]), spec, on_event=lambda e: _tell(ctx, e))
     if not session.finished:
         raise _stopped(session, wheels)
-    return Comparison(wheels, tuple(row_of(result, settings.clock) for result in session.results))
+    return wheels, session.results
 
 
 def _rival(ctx: Context, named: str | Path, python: Path) -> Wheel:
@@ -151,8 +160,9 @@ def row_of(result: dict[str, Any], clock: Clock) -> Row:
     """Sum up the samples of one model."""
     samples = [[1000 * seconds for seconds in each[clock]] for each in result["times"]]
     timings = []
-    for times, difference in zip(samples, result["differences"], strict=True):
+    shares = result.get("delegated", [None] * len(samples))
+    for times, difference, share in zip(samples, result["differences"], shares, strict=True):
         low, median, high = statistics.quantiles(times, method="inclusive")
         ratio = median / max(statistics.median(samples[0]), 1e-6)
-        timings.append(Timing(median, (low, high), len(times), ratio, difference))
+        timings.append(Timing(median, (low, high), len(times), ratio, difference, share))
     return Row(result["check"], result["threads"], result["largest"], tuple(timings))

@@ -8,6 +8,7 @@ from typing import Any
 
 from tensorsmith.checks.child import Report
 from tensorsmith.checks.linking import listed
+from tensorsmith.checks.missing_operator import missing_operator
 from tensorsmith.diagnose import explain_text
 from tensorsmith.standalone import process, versions
 from tensorsmith.standalone.errors import Finding, Severity
@@ -29,7 +30,10 @@ def findings(session: Report) -> Iterator[Finding]:
     """The checks that failed or warned, except for GPUs that were not seen."""
     groups: dict[tuple[str, str], list[dict[str, Any]]] = {}
     for result in session.results:
-        if result["status"] in ("failed", "warning") and result.get("cause") != "gpu-not-seen":
+        is_model = result["check"].startswith("model ")
+        if is_model and (missing := missing_operator(result["check"], result.get("detail", ""))):
+            yield missing
+        elif result["status"] in ("failed", "warning") and result.get("cause") != "gpu-not-seen":
             groups.setdefault((result["status"], result.get("cause", "")), []).append(result)
     for (status, cause), results in groups.items():
         if cause:

@@ -6,10 +6,11 @@ import statistics
 from dataclasses import asdict
 from pathlib import Path
 
-from tensorsmith.checks import bench
+from tensorsmith.checks import bench, profile
 from tensorsmith.checks.bench import Comparison, Row
 from tensorsmith.checks.verify import model_path
 from tensorsmith.cli.output import Notes, Output
+from tensorsmith.cli.profile import show_profiles
 from tensorsmith.host.probe import probe
 from tensorsmith.request.config import run_settings
 from tensorsmith.standalone.errors import UsageError, did_you_mean
@@ -35,9 +36,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--against",
         metavar="WHEEL|REQUIREMENT",
         action="append",
-        required=True,
+        default=[],
         help="what to compare it with; repeatable",
     )
+    add("--profile", action="store_true", help="time each operator of a Lite model, in place of a comparison")
     add(
         "--model",
         metavar="FILE|NAME",
@@ -67,16 +69,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, out: Output) -> int:
     """Measure, and print the table."""
+    if args.profile == bool(args.against):
+        raise UsageError(
+            "bench needs either --against or --profile.",
+            "--against compares wheels; --profile times the operators in one.",
+        )
     models = [_model(each) for each in args.model]
     settings = bench.Settings(models, args.threads, args.rounds, clock=args.clock, python=args.python)
     host = probe()
-    result = bench.compare(
-        Context(Cache(), reporter=Notes(out), **run_settings(args, "offline")),
-        host,
-        args.wheel,
-        args.against,
-        settings,
-    )
+    ctx = Context(Cache(), reporter=Notes(out), **run_settings(args, "offline"))
+    if args.profile:
+        profiles = profile.measure(ctx, host, args.wheel, settings)
+        if out.json:
+            out.document({"cpu": host.cpu, "profiles": [asdict(each) for each in profiles]})
+        else:
+            show_profiles(profiles, out)
+        return 0
+    result = bench.compare(ctx, host, args.wheel, args.against, settings)
     if out.json:
         wheels = [{"name": w.name, "version": w.version, "file": w.path.name} for w in result.wheels]
         rows = [asdict(row) for row in result.rows]

@@ -21,11 +21,11 @@ _CPU = getattr(time, "process_time", lambda: sum(os.times()[:2]))
 
 
 def _load(spec, workload):
-    # type: (dict[str, Any], str) -> tuple[Any, list[Any]]
-    """A function that runs the workload once, and the outputs of a first run."""
+    # type: (dict[str, Any], str) -> tuple[Any, list[Any], float | None]
+    """A function that runs the workload once, a first run's outputs, and the share that was delegated."""
     if not os.path.isfile(workload):
         graph = importlib.import_module(".workloads", __package__).load(workload, spec["threads"])
-        return graph, graph()
+        return graph, graph(), None
     lite = importlib.import_module(".lite", __package__)
     with open(workload, "rb") as file:
         interpreter = lite.Runtime(spec["package"]).load(file.read(), threads=spec["threads"])
@@ -38,7 +38,8 @@ def _load(spec, workload):
             interpreter.set_tensor(place, value)
         interpreter.invoke()
 
-    return run, lite.real_outputs(interpreter, lite.invoke(interpreter, inputs))
+    share = importlib.import_module(".operators", __package__).delegated_share(interpreter)
+    return run, lite.real_outputs(interpreter, lite.invoke(interpreter, inputs)), share
 
 
 def _turn(run, seconds):
@@ -61,10 +62,10 @@ def serve(spec):
     for line in iter(sys.stdin.readline, ""):
         order = json.loads(line)
         if "load" in order:
-            run, first = _load(spec, order["load"])
+            run, first, delegated = _load(spec, order["load"])
             outputs = [np.ravel(each).astype(np.float64) for each in first]
             np.save(order["save"], np.concatenate([np.zeros(0)] + outputs))  # noqa: RUF005
-            emit("answer")
+            emit("answer", delegated=delegated)
         else:
             emit("answer", **_turn(run, order["seconds"]))
 
@@ -95,9 +96,9 @@ class _Worker(object):
 
 def _measure(workers, workload, spec):
     # type: (list[_Worker], str, dict[str, Any]) -> dict[str, Any]
-    outputs = []
+    outputs, delegated = [], []
     for worker in workers:
-        worker.ask(load=workload, save="outputs.npy")
+        delegated.append(worker.ask(load=workload, save="outputs.npy")["delegated"])
         outputs.append(np.load("outputs.npy"))
     times = [{"wall": [], "cpu": []} for _ in workers]  # type: list[dict[str, list[float]]]
     for number in range(spec["rounds"]):
@@ -108,7 +109,12 @@ def _measure(workers, workload, spec):
     differences = [
         _largest(each - outputs[0]) if each.shape == outputs[0].shape else None for each in outputs
     ]
-    return {"times": times, "differences": differences, "largest": _largest(outputs[0])}
+    return {
+        "times": times,
+        "differences": differences,
+        "largest": _largest(outputs[0]),
+        "delegated": delegated,
+    }
 
 
 def _largest(values):
@@ -116,11 +122,26 @@ def _largest(values):
     return float(abs(values).max()) if values.size and np.isfinite(values).all() else None
 
 
-def conduct(spec):
+def _generate(spec):
     # type: (dict[str, Any]) -> None
-    """Measure each workload at each thread count. Built-in Lite models are written first."""
+    """Write the built-in Lite models."""
     for name in spec["generate"]:
         importlib.import_module(".networks", __package__).write(name, spec["folder"])
+
+
+def profile(spec):
+    # type: (dict[str, Any]) -> None
+    """Time the operators of each workload at each thread count."""
+    _generate(spec)
+    importlib.import_module(".operators", __package__).report(
+        dict(spec, package=spec["subjects"][0]["package"])
+    )
+
+
+def conduct(spec):
+    # type: (dict[str, Any]) -> None
+    """Measure each workload at each thread count."""
+    _generate(spec)
     for threads in spec["threads"]:
         workers = [_Worker(number, each, threads) for number, each in enumerate(spec["subjects"])]
         for name, workload in spec["workloads"]:
