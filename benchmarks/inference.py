@@ -1,4 +1,4 @@
-"""Prints the inference table of docs/performance.md: a built wheel against the two official ones.
+"""Prints the table of generated models in docs/performance.md: a built wheel against the two official ones.
 
     python benchmarks/inference.py [WHEEL] [--clock cpu] [--threads 1]
 
@@ -14,7 +14,7 @@ from typing import Any
 
 RIVALS = ("tflite-runtime==2.14.0", "ai-edge-litert==2.4.1")
 # The least speed against each rival, for the MobileNets.
-TARGETS = {"float32": (1.9, 0.95), "int8": (4.5, 0.95), "dynamic": (2.5, 0.6)}
+TARGETS = {"float32": (1.9, 0.95), "int8": (4.5, 0.95), "dynamic": (2.5, 1.2)}
 
 
 def tensorsmith(*words: str) -> Any:
