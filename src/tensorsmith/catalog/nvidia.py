@@ -1,7 +1,7 @@
 """NVIDIA's GPUs, CUDA's releases, cuDNN's lines, and the packages that hold them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from tensorsmith.catalog import compilers
@@ -130,10 +130,57 @@ class Packaging(Row):
     usual: UsualReleases
 
 
+@dataclass(frozen=True, kw_only=True)
+class RuntimeToolkit(Row):
+    """The packages of one major CUDA whose versions are the toolkit's own."""
+
+    follows: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RuntimeRelease(Row):
+    """CUDA releases that PyPI has. `first` has, by library, the first version that belongs to the release."""
+
+    cuda: Range
+    arch: tuple[str, ...] = ("x86_64", "aarch64")
+    first: Mapping[str, Version] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RuntimeCudnn(Row):
+    """By architecture, the cuDNN lines that a package on PyPI can stand in for."""
+
+    published: Mapping[str, Range]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RuntimeLibrary(Row):
+    """By TensorFlow's release, the oldest version of a library that it works with."""
+
+    least: Mapping[Range, Version]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runtime(Row):
+    """NVIDIA's packages on PyPI that a CUDA build loads when it runs."""
+
+    toolkit: Mapping[str, RuntimeToolkit]
+    release: tuple[RuntimeRelease, ...]
+    cudnn: RuntimeCudnn
+    nccl: RuntimeLibrary
+    nvshmem: RuntimeLibrary
+
+
 gpus = Table("gpus", Gpus)
 cuda_releases = Table("cuda", CudaReleases, complete=partial(inherit_by_series, "cuda"))
 cudnn_lines = Table("cudnn", CudnnLines)
 packaging = Table("nvidia", Packaging)
+runtime = Table("runtime", Runtime)
+
+
+def driver_reaches(driver: str, wanted: str) -> bool:
+    """Whether a driver is `wanted` or later, as far as its number is given: 550.54 reaches 550.54.14."""
+    return versions.key(driver) >= versions.key(wanted)[: len(versions.key(driver))]
 
 
 def cuda_series() -> list[str]:

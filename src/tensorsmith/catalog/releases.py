@@ -90,8 +90,12 @@ class OfficialWheel(Row):
     glibc: Mapping[str, Version]  # by architecture
     avx: bool = False
     cuda: Version | None = None
+    cudnn: Version | None = None
     extra: str | None = None
-    gpu_code: tuple[Version, ...] = ()
+    gpu_code: tuple[Version, ...] = ()  # the compute capabilities with machine code for every kernel
+    ptx: tuple[str, ...] = ()  # those whose kernels the driver must compile; "9.0a" serves 9.0 alone
+    ptx_cuda: Version | None = None  # the CUDA whose driver is the first to read that PTX
+    links: Mapping[str, str] = field(default_factory=dict)  # symbolic links that it needs in site-packages
     beside: tuple[str, ...] = ()  # requirements to install with it
 
     def __str__(self) -> str:

@@ -7,9 +7,11 @@ from typing import Any
 
 from tensorsmith.catalog import nvidia, products, releases
 from tensorsmith.catalog.releases import OfficialWheel
+from tensorsmith.checks.fatbin import GpuCode
 from tensorsmith.host import cpu
 from tensorsmith.host import file as host_file
-from tensorsmith.host.model import KINDS, Host, Tool
+from tensorsmith.host.model import KINDS, Gpu, Host, Tool
+from tensorsmith.plan import runtime
 from tensorsmith.request import options
 from tensorsmith.request.model import Request
 from tensorsmith.resolve.resolver import Refusal, resolve
@@ -75,6 +77,7 @@ def assess(host: Host, product: str) -> Verdict:
                 older = "" if wheel is wheels[0] else f", though not the newest, {wheels[0]}"
                 which = f" with Python {versions.series(python.version)}" if python else ""
                 summary = f"The official {wheel} works here{which}{older}."
+                reasons += tuple(slow_start(wheel, host))
                 return Verdict(product, True, str(wheel), summary, _install(wheel, host, python), reasons)
     wheel = next((wheel for wheel in wheels if not any(_against(wheel, host, None))), wheels[0])
     if not any(_against(wheel, host, None)):
@@ -114,17 +117,23 @@ def _against_gpus(wheel: OfficialWheel, cuda: str, host: Host) -> Iterator[Findi
     if host.arch != "x86_64":
         yield _reason("gpu-arch-missing-from-wheel", f"{wheel} for {host.arch} holds no GPU code.")
         return
+    code = GpuCode(frozenset(wheel.gpu_code), frozenset(wheel.ptx))
+    facts, reads_ptx = nvidia.cuda(cuda), nvidia.cuda(wheel.ptx_cuda or cuda)
     for gpu in dict.fromkeys(host.gpus):
-        # Machine code runs on later GPUs of its own major version only.
-        same_major = [
-            arch for arch in wheel.gpu_code if versions.major(arch) == versions.major(gpu.capability)
-        ]
-        if not any(versions.key(arch) <= versions.key(gpu.capability) for arch in same_major):
-            name = f"sm_{gpu.capability.replace('.', '')}" + (f" ({gpu.name})" if gpu.name else "")
-            text = f"{wheel} holds GPU code for {', '.join(wheel.gpu_code)}, and none for {name}."
+        if code.runs_on(gpu.capability):
+            continue
+        if not code.compiles_for(gpu.capability):
+            text = f"{wheel} holds {', '.join(code.names())}, and no code for {_gpu_name(gpu)}."
             yield _reason("gpu-arch-missing-from-wheel", text)
-    facts = nvidia.cuda(cuda)
-    if facts and host.driver and versions.key(host.driver) < versions.key(facts.oldest_driver):
+        elif reads_ptx and host.driver and not nvidia.driver_reaches(host.driver, reads_ptx.driver):
+            text = (
+                f"Some kernels of {wheel} have only PTX for {_gpu_name(gpu)}, "
+                f"which needs driver {reads_ptx.driver}, not {host.driver}."
+            )
+            yield _reason(
+                "driver-too-old", text, "Update NVIDIA's driver, or build with machine code for it."
+            )
+    if facts and host.driver and not nvidia.driver_reaches(host.driver, facts.oldest_driver):
         text = f"{wheel} uses CUDA {cuda}, which needs driver {facts.oldest_driver}, not {host.driver}."
         yield _reason("driver-too-old", text, "Update NVIDIA's driver, or build with an older CUDA.")
     # From CUDA 11 the libraries of one major version stand in for each other.
@@ -139,20 +148,34 @@ def _reason(cause: str, message: str, fix: str = "") -> Finding:
     return Finding(cause, "warning", message, fix)
 
 
-def _requirements(wheel: OfficialWheel, host: Host) -> list[str]:
-    extra = f"[{wheel.extra}]" if wheel.extra and host.gpus else ""
-    return [f"{wheel.package}{extra}=={wheel.version}", *wheel.beside]
+def _gpu_name(gpu: Gpu) -> str:
+    return f"sm_{gpu.capability.replace('.', '')}" + (f" ({gpu.name})" if gpu.name else "")
+
+
+def slow_start(wheel: OfficialWheel, host: Host) -> list[Finding]:
+    """A warning for each GPU that is newer than the wheel's CUDA, so that it runs on PTX alone."""
+    toolkit = nvidia.cuda(wheel.cuda or "")
+    newer = [gpu for gpu in dict.fromkeys(host.gpus) if toolkit and not toolkit.targets(gpu.capability)]
+    return [
+        _reason(
+            "gpu-arch-missing-from-wheel",
+            f"{wheel} has no machine code for {_gpu_name(gpu)}, so the first start is slow: the driver "
+            "compiles its PTX, which can take many minutes.",
+            f"Check it with `tensorsmith verify`. For machine code, run `{_build(host, wheel.product)}`.",
+        )
+        for gpu in newer
+    ]
 
 
 def _install(wheel: OfficialWheel, host: Host, python: Tool | None) -> str:
     program = "python3"  # for the default one, so that an active virtual environment gets the wheel
     if python and python is not _pythons(host)[0]:
         program = python.path or f"python{versions.series(python.version)}"
-    return shlex.join([program, "-m", "pip", "install", *_requirements(wheel, host)])
+    return shlex.join([program, "-m", "pip", "install", *runtime.for_official(wheel, host)])
 
 
 def _install_with_python(wheel: OfficialWheel, host: Host) -> str:
-    install = shlex.join(["uv", "pip", "install", *_requirements(wheel, host)])
+    install = shlex.join(["uv", "pip", "install", *runtime.for_official(wheel, host)])
     return f"uv venv --python {shlex.quote(wheel.python)} && {install}"
 
 

@@ -49,11 +49,7 @@ def driver_findings(cuda: str | None, host: Host) -> Iterator[Finding]:
     """A driver too old for the wheel's CUDA."""
     toolkit = nvidia.cuda(cuda or "")
     least = toolkit and toolkit.oldest_driver
-    if (
-        least
-        and host.driver
-        and versions.key(host.driver) < versions.key(least)[: host.driver.count(".") + 1]
-    ):
+    if least and host.driver and not nvidia.driver_reaches(host.driver, least):
         message = f"CUDA {cuda} needs NVIDIA driver {least} or later; the machine has {host.driver}."
         fix = "Update the driver, or let `tensorsmith plan tensorflow` choose a CUDA that suits it."
         yield Finding("driver-too-old", "error", message, fix)

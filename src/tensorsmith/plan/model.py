@@ -9,6 +9,7 @@ from typing import Any, Protocol, cast
 from tensorsmith.catalog import products
 from tensorsmith.catalog.eras import Feature
 from tensorsmith.catalog.table import product_folders
+from tensorsmith.plan import runtime
 from tensorsmith.plan.actions import Action
 from tensorsmith.plan.choices import Choices
 from tensorsmith.standalone.files import digest
@@ -69,9 +70,18 @@ class Plan:
         """The key under which results and lock files name what was built."""
         return "wheel" if self.choices.artifact == "wheel" else "archive"
 
+    @property
+    def runtime_packages(self) -> tuple[str, ...]:
+        """The pip requirements to install beside the result."""
+        return runtime.for_build(self.choices)
+
     def to_json(self) -> dict[str, Any]:
         """The form that `plan --json` prints and a lock file holds."""
-        return {**self.choices.to_json(), "steps": [step.to_json() for step in self.steps]}
+        return {
+            **self.choices.to_json(),
+            "runtime_packages": list(self.runtime_packages),
+            "steps": [step.to_json() for step in self.steps],
+        }
 
 
 class Recipe(Protocol):

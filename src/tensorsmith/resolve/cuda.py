@@ -134,13 +134,13 @@ def _with_driver(context: ReleaseContext, cuda: nvidia.Cuda) -> Iterator[Objecti
         return
     if not driver or not versions.key(driver):
         return
-    if versions.key(driver) < versions.key(cuda.oldest_driver):
+    if not nvidia.driver_reaches(driver, cuda.oldest_driver):
         text = (
             f"driver {driver} is too old to run a wheel built with CUDA {cuda.series}, which needs "
             f"{cuda.oldest_driver} or later (the build itself needs no driver)"
         )
         yield Objection(Weight.CANNOT_RUN, text)
-    elif versions.key(driver) < versions.key(cuda.driver):
+    elif not nvidia.driver_reaches(driver, cuda.driver):
         text = (
             f"driver {driver} is older than CUDA {cuda.series}'s own ({cuda.driver}): compiled kernels "
             "run, but the driver cannot compile the wheel's PTX"
