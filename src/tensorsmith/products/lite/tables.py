@@ -99,7 +99,7 @@ class SourceChange(Conditional):
     why: str
     folder: str
     file: str | tuple[str, ...] = ""
-    header: str = ""  # a file in cxx/ to put in the folder
+    header: str | tuple[str, ...] = ()  # files in cxx/ to put in the folder
     edits: tuple[Replacement, ...]
 
 

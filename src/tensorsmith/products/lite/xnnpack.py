@@ -1,4 +1,4 @@
-"""The changes that depend on which XNNPACK is built: data/lite_xnnpack.toml as actions."""
+"""The changes that depend on which XNNPACK is built: the lite_xnnpack table as actions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -66,14 +66,17 @@ def xnnpack_changes(choices: Choices) -> list[XnnpackChange]:
     ]
 
 
+def _listed(names: str | tuple[str, ...]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else names
+
+
 def _actions(change: SourceChange) -> tuple[Action, ...]:
     folder = (DEPS if change.folder.split("/")[0] == "xnnpack" else SOURCE) / change.folder
     actions: list[Action] = []
-    if change.header:
-        actions.append(WriteFile(folder / change.header, resource(__package__, f"cxx/{change.header}")))
+    for header in _listed(change.header):
+        actions.append(WriteFile(folder / header, resource(__package__, f"cxx/{header}")))
     for edit in change.edits:
-        named = edit.file or change.file
-        for name in [named] if isinstance(named, str) else named:
+        for name in _listed(edit.file or change.file):
             actions.append(
                 Edit(folder / name, edit.old, edit.new, edit.count, edit.regex, optional=edit.optional)
             )

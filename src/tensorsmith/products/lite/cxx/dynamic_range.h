@@ -2,7 +2,7 @@
 //
 // While a scope lives, the layer's weights look like floats, so the delegate's own checks and its own
 // definition of the node serve unchanged. Define() points that definition at other XNNPACK values:
-//  - CONV_2D and FULLY_CONNECTED keep their int8 weights, and their input is quantised on each run;
+//  - CONV_2D, TRANSPOSE_CONV and FULLY_CONNECTED keep their int8 weights, and their input is quantised on each run;
 //  - DEPTHWISE_CONV_2D has few weights and no such kernel, so they are turned into floats once.
 #pragma once
 
@@ -49,8 +49,14 @@ class DynamicRangeScope {
  private:
   enum Operand { kInput, kFilter, kBias };
 
-  TfLiteTensor& input(Operand operand) const { return tensors_[node_->inputs->data[operand]]; }
-  bool has(Operand operand) const { return node_->inputs->size > operand && node_->inputs->data[operand] >= 0; }
+  // The inputs of TRANSPOSE_CONV are the output's shape, the filter, the input and the bias.
+  int position(Operand operand) const {
+    return !transposed() || operand == kFilter ? operand : operand == kInput ? 2 : 3;
+  }
+  int number(Operand operand) const { return node_->inputs->data[position(operand)]; }
+  TfLiteTensor& input(Operand operand) const { return tensors_[number(operand)]; }
+  bool has(Operand operand) const { return node_->inputs->size > position(operand) && number(operand) >= 0; }
+  bool transposed() const { return op_ == kTfLiteBuiltinTransposeConv; }
   bool depthwise() const { return op_ == kTfLiteBuiltinDepthwiseConv2d; }
   bool dense() const { return op_ == kTfLiteBuiltinFullyConnected; }
   int channel_axis() const { return depthwise() ? 3 : 0; }
@@ -60,9 +66,7 @@ class DynamicRangeScope {
     return static_cast<const TfLiteAffineQuantization*>(input(kFilter).quantization.params);
   }
 
-  float scale(int channel) const {
-    return quantization()->scale->data[quantization()->scale->size == 1 ? 0 : channel];
-  }
+  float scale(int channel) const { return quantization()->scale->data[quantization()->scale->size == 1 ? 0 : channel]; }
 
   std::vector<size_t> shape(Operand operand) const {
     const TfLiteIntArray* dims = input(operand).dims;
@@ -70,13 +74,14 @@ class DynamicRangeScope {
   }
 
   uint32_t* Replace(std::vector<uint32_t>& ids, Operand operand) {
-    uint32_t* id = &ids[node_->inputs->data[operand]];
+    uint32_t* id = &ids[number(operand)];
     replaced_.emplace_back(id, *id);
     return id;
   }
 
   bool HasDynamicRangeTypes() const {
-    if (!(op_ == kTfLiteBuiltinConv2d || depthwise() || dense()) || !has(kInput) || !has(kFilter)) return false;
+    const bool weighted = op_ == kTfLiteBuiltinConv2d || depthwise() || transposed() || dense();
+    if (!weighted || !has(kInput) || !has(kFilter)) return false;
     const TfLiteTensor& filter = input(kFilter);
     return input(kInput).type == kTfLiteFloat32 && input(kInput).allocation_type != kTfLiteMmapRo &&
            filter.type == kTfLiteInt8 && filter.allocation_type == kTfLiteMmapRo && filter.sparsity == nullptr &&
@@ -122,16 +127,16 @@ class DynamicRangeScope {
     std::vector<float>& scales = storage.emplace_back(channels());
     for (int channel = 0; channel < channels(); channel++) scales[channel] = scale(channel);
     const std::vector<size_t> dims = shape(kFilter);
-    return xnn_define_channelwise_quantized_tensor_value(
-               subgraph, xnn_datatype_qcint8, scales.data(), dims.size(), channel_axis(), dims.data(),
-               input(kFilter).data.data, XNN_INVALID_VALUE_ID, /*flags=*/0, id) == xnn_status_success;
+    return xnn_define_channelwise_quantized_tensor_value(subgraph, xnn_datatype_qcint8, scales.data(), dims.size(),
+                                                         channel_axis(), dims.data(), input(kFilter).data.data,
+                                                         XNN_INVALID_VALUE_ID, /*flags=*/0, id) == xnn_status_success;
   }
 
   bool DefineQuantizedInput(xnn_subgraph_t subgraph, uint32_t* id) const {
     const uint32_t float_id = *id;
     const std::vector<size_t> dims = shape(kInput);
-    return xnn_define_dynamically_quantized_tensor_value(subgraph, xnn_datatype_qdint8, dims.size(),
-                                                         RowDimensions(), dims.data(), XNN_INVALID_VALUE_ID,
+    return xnn_define_dynamically_quantized_tensor_value(subgraph, xnn_datatype_qdint8, dims.size(), RowDimensions(),
+                                                         dims.data(), XNN_INVALID_VALUE_ID,
                                                          /*flags=*/0, id) == xnn_status_success &&
            xnn_define_unary(subgraph, xnn_unary_convert, nullptr, float_id, *id, /*flags=*/0) == xnn_status_success;
   }
