@@ -112,8 +112,11 @@ def test_plain_keeps_the_corrections_and_drops_the_tuning():
     assert changes(choices(plain=True)) == ["keep-dims", "bfloat16-cast", "exact-roots"]
     of_xnnpack = ["panels", "int8-depthwise"]
     of_delegate = ["dynamic-range", "exact-roots", "newer-operators"]
-    assert changes(choices()) == ["keep-dims", "bfloat16-cast", *of_delegate, *of_xnnpack]
-    assert changes(choices("2.18.0")) == ["bfloat16-cast", "exact-roots", *of_xnnpack]
+    of_operators = ["pad-rows", "narrow-products", "denormals-once"]
+    default = changes(choices())
+    assert default[:7] == ["keep-dims", "bfloat16-cast", *of_delegate, *of_xnnpack]
+    assert {"dynamic-range-dense", "fused-layers", "static-shapes", "profile", *of_operators} <= set(default)
+    assert changes(choices("2.18.0")) == ["bfloat16-cast", "exact-roots", *of_xnnpack, *of_operators]
 
 
 @pytest.mark.parametrize("origin", ["distro", "upstream"])

@@ -11,10 +11,12 @@ import numpy as np
 import pytest
 
 from tensorsmith.plan import placeholders
-from tensorsmith.standalone.verification import networks
+from tensorsmith.standalone.verification import fusions, layers, networks
+from tensorsmith.standalone.verification.graph import Graph
 from tensorsmith.system.context import Context
 from tensorsmith.toolchain import python as pythons
 from tests.support import awkward_models as awkward
+from tests.support import disassembly
 from tests.support.real_builds import BUILD, TENSORSMITH
 
 PROGRAMS = Path(__file__).parent / "programs"
@@ -133,6 +135,13 @@ def test_the_catalog_foresees_every_clash_and_every_needed_file(built):
 
 
 @pytest.mark.real
+def test_no_vector_kernel_became_scalar_code(built):
+    counts = disassembly.scalar_counts(Path(built["work"], "cmake/fast").glob("*.o"))
+    assert len(counts) > 200
+    assert disassembly.scalarised(counts) == {}
+
+
+@pytest.mark.real
 def test_a_repeat_redoes_nothing(build, built):
     again = build()
     assert [step["name"] for step in again["steps"] if not step["skipped"]] == []
@@ -172,6 +181,37 @@ def test_the_changes_to_xnnpack_match_the_official_wheel_on_awkward_models(built
     assert [key for key in ours if key.endswith("/error")] == []
     assert list(differences(ours, official)) == []
     assert [model.name for model in models if list(ours[f"{model.name}/ops"]).count("DELEGATE") != 1] == []
+
+
+@pytest.mark.real
+def test_what_later_converters_write_runs_and_matches_litert(built, outputs, python_with, tmp_path):
+    subprocess.run(
+        [python_with("tensorflow-cpu==2.22.0"), PROGRAMS / "convert_keras.py", tmp_path], check=True
+    )
+    assert len(list(tmp_path.iterdir())) >= 20
+    awkward.write(tmp_path, awkward.NEWER_PLAN)
+    models = sorted(tmp_path.iterdir())
+    ours, litert = outputs([Path(built["wheel"])], models), outputs(["ai-edge-litert==2.4.1"], models)
+    assert ours.keys() == litert.keys()
+    assert [key for key in ours if key.endswith("/error")] == []
+    assert list(differences(ours, litert)) == []
+    assert [model.name for model in models if "DELEGATE" not in ours[f"{model.name}/ops"]] == []
+
+
+@pytest.mark.real
+def test_a_profile_shows_fused_operators_and_why_a_node_was_left_out(built, cli, tmp_path):
+    g = Graph("float32")
+    x = layers.pool(g, "MAX_POOL_2D", g.input(1, 32, 32, 16), size=2, stride=3)
+    y = fusions.prelu(g, layers.binary(g, "ADD", x, layers.conv(g, x, 16, 3)))
+    (tmp_path / "m.tflite").write_bytes(g.serialize([y]))
+    (profile,) = cli("bench", built["wheel"], "--profile", "--model", tmp_path / "m.tflite", "--json").json[
+        "profiles"
+    ]
+    (outside,) = profile["outside"]
+    assert (profile["delegated"], outside["name"]) == (3, "MAX_POOL_2D")
+    assert "stride" in outside["reason"]
+    fuses = {"avx2", "fma"} <= set(Path("/proc/cpuinfo").read_text().split())
+    assert sum(each["calls"] for each in profile["operators"] if each["xnnpack"]) == (1 if fuses else 3)
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""Runs models under the installed tflite_runtime: outputs.py RESULT.npz MODEL...
+"""Runs models under the installed Lite runtime: outputs.py RESULT.npz MODEL...
 
 Saves each model's outputs as `NAME/N`, its operators as `NAME/ops`, or its error as `NAME/error`.
 """
@@ -7,11 +7,14 @@ import os
 import sys
 
 import numpy as np
-from tflite_runtime.interpreter import Interpreter
+
+try:
+    from tflite_runtime.interpreter import Interpreter
+except ModuleNotFoundError:
+    from ai_edge_litert.interpreter import Interpreter
 
 
-def run(path):
-    interpreter = Interpreter(path, num_threads=2)
+def invoke(interpreter):
     interpreter.allocate_tensors()
     random = np.random.RandomState(0)
     for detail in interpreter.get_input_details():
@@ -22,7 +25,17 @@ def run(path):
         )
     interpreter.invoke()
     outputs = [interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()]
-    outputs = [value.astype(bytes) if value.dtype == object else value for value in outputs]
+    return [value.astype(bytes) if value.dtype == object else value for value in outputs]
+
+
+def run(path):
+    interpreter = Interpreter(path, num_threads=2)
+    outputs = invoke(interpreter)
+    if "computed_shape" in path:  # what was computed for one batch size must not outlive it
+        first = interpreter.get_input_details()[0]
+        for batch in (5, 1, 1):
+            interpreter.resize_tensor_input(first["index"], [batch, *first["shape"][1:]])
+            outputs += invoke(interpreter)
     return {"ops": [op["op_name"] for op in interpreter._get_ops_details()], **dict(enumerate(outputs))}
 
 
