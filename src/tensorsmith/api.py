@@ -19,11 +19,13 @@ from tensorsmith.build.toolchain import provide_logged
 from tensorsmith.catalog import boards
 from tensorsmith.catalog.table import check_user_catalog
 from tensorsmith.checks import audit as auditing
-from tensorsmith.checks import emulated, environments, wheel_file
+from tensorsmith.checks import emulated, environments, library_audit, library_file, wheel_file
 from tensorsmith.checks import verify as verifying
 from tensorsmith.checks.audit import Audit
 from tensorsmith.checks.child import ANY_GPU, Expected
 from tensorsmith.checks.doctor import Diagnosis, Verdict, diagnose
+from tensorsmith.checks.library_audit import LibraryAudit
+from tensorsmith.checks.library_setting import verify_libraries
 from tensorsmith.checks.verify import Verification
 from tensorsmith.export import FORMATS
 from tensorsmith.host import file as host_file
@@ -67,6 +69,7 @@ __all__ = [
     "Finding",
     "Gpu",
     "Host",
+    "LibraryAudit",
     "Line",
     "NoPlanError",
     "Plan",
@@ -150,14 +153,21 @@ def build(
     out: StrPath = "dist",
     until: str | None = None,
     install: bool = False,
+    prefix: StrPath | None = None,
     cache: StrPath | None = None,
     reporter: Reporter | None = None,
 ) -> BuildResult:
-    """Build, check and deliver a wheel or a library to `out`, continuing from whatever an earlier run finished."""
+    """Build, check and deliver a wheel or a library to `out`, continuing from whatever an earlier run finished.
+
+    A library is also unpacked into `prefix`, if that is given.
+    """
+    folder = None if prefix is None else Path(os.path.abspath(os.path.expanduser(prefix)))
     chosen = plan(what) if isinstance(what, Request) else what
     with _context(cache, reporter) as plain:
         ctx = pipeline.context_for(chosen, plain.cache, plain.reporter)
-        return pipeline.run(chosen, ctx, Path(os.path.abspath(out)), until=until, install_it=install)
+        return pipeline.run(
+            chosen, ctx, Path(os.path.abspath(out)), until=until, install_it=install, prefix=folder
+        )
 
 
 def export(what: Plan | Request, format: str = "shell") -> Export:
@@ -195,14 +205,18 @@ def audit(
     board: str | None = None,
     target_os: str | None = None,
     cache: StrPath | None = None,
-) -> Audit:
-    """Say whether a wheel will work on a machine or a board, by default here, without installing it."""
-    path = wheel_file.read(Path(wheel)).path
+) -> Audit | LibraryAudit:
+    """Say whether a wheel, or a library's archive or folder, will work on a machine or a board (default: here)."""
+    is_library = library_file.is_library(Path(wheel))
+    path = Path(wheel) if is_library else wheel_file.read(Path(wheel)).path
     if board is None and target_os is not None:
         raise UsageError("--target-os names a board's system, and no board is named.", "Add --board.")
     if board is not None and host is not None:
         raise UsageError("--board and --host both name a machine.", "Give one of them.")
     machine = _loaded(host) if board is None else board_host(boards.board(board), boards.system(target_os))
+    if is_library:
+        with _context(cache, None) as ctx, library_file.opened(ctx, path, "audit") as installed:
+            return library_audit.audit(path.name, installed, machine or probe.probe(), here=machine is None)
     with _context(cache, None) as ctx, environments.scratch(ctx, "audit", path) as scratch:
         return auditing.audit(path, machine or probe.probe(), here=machine is None, scratch=scratch)
 
@@ -219,9 +233,21 @@ def verify(
     cache: StrPath | None = None,
     reporter: Reporter | None = None,
 ) -> list[Verification]:
-    """Run the checks on a wheel, or on what a Python has installed: once for each environment that it needs."""
+    """Run the checks on a wheel, a library's archive or folder, or what a Python has installed.
+
+    There is one result for each environment that a wheel needs, and for each shared or static library.
+    """
     paths = tuple(str(verifying.model_path(each)) for each in models)
     expected = Expected(models=paths, partial=partial, gpus=(ANY_GPU,) if gpu else ())
+    if wheel is not None and library_file.is_library(Path(wheel)):
+        if python or gpu:
+            raise UsageError("--python and --gpu are for wheels, and this is a library.", "Leave them out.")
+        with (
+            _context(cache, reporter, offline=offline) as ctx,
+            library_file.opened(ctx, Path(wheel), "verify") as installed,
+        ):
+            for_board = None if board is None else plan(Request(installed[0].product, board=board)).choices
+            return list(verify_libraries(ctx, installed, expected, for_board))
     runtime = None if wheel is None else wheel_file.read_runtime(Path(wheel))
     if board is not None and (runtime is None or python or gpu):
         raise UsageError(

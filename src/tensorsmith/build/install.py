@@ -1,4 +1,4 @@
-"""`--install`: put a finished wheel in the user's Python environment."""
+"""`--install` puts a finished wheel in the user's Python environment, and `--prefix` a library in a folder."""
 
 import os
 import shutil
@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from tensorsmith.plan.choices import Choices
-from tensorsmith.standalone import process, versions
+from tensorsmith.standalone import archive, process, versions
 from tensorsmith.standalone.errors import CommandError, UsageError
 
 _QUESTION = """import os, sys, sysconfig
@@ -25,7 +25,7 @@ def environment_for(choices: Choices) -> str:
     fix = f"Activate a virtual environment of Python {wanted} first, or leave --install out."
     if choices.artifact != "wheel":
         raise UsageError(
-            f"--install is for wheels, and {choices.product} is a library.", "Leave --install out."
+            f"--install is for wheels, and {choices.product} is a library.", "Give --prefix DIR instead."
         )
     if choices.target.arch != choices.build_host.arch or choices.request.board:
         raise UsageError("--install: this wheel is for another machine.", "Leave --install out.")
@@ -55,3 +55,18 @@ def install(wheel: Path, python: str, *, offline: bool) -> None:
         raise CommandError(
             message, "Correct what pip reports, and run the command again.", 1, error.output
         ) from None
+
+
+def check_takes_prefix(choices: Choices) -> None:
+    """Refuse --prefix for a wheel."""
+    if choices.artifact != "library":
+        raise UsageError(
+            f"--prefix is for libraries, and {choices.product} is a wheel.", "Give --install instead."
+        )
+
+
+def unpack(library: Path, prefix: Path) -> Path:
+    """Unpack a library's archive over what `prefix` holds. Files are dated now, so that `make` sees them."""
+    prefix.mkdir(parents=True, exist_ok=True)
+    archive.extract(library, prefix, keep_times=False)
+    return prefix

@@ -44,6 +44,7 @@ class BuildResult:
     checks: dict[str, Any] | None = None
     installed_into: str | None = None
     archive: Path | None = None  # of a library, in place of `wheel`
+    prefix: Path | None = None  # where the archive was also unpacked
 
     @property
     def artifact(self) -> Path | None:
@@ -64,6 +65,7 @@ class BuildResult:
         return {
             "wheel": self.wheel and str(self.wheel),
             "archive": self.archive and str(self.archive),
+            "prefix": self.prefix and str(self.prefix),
             "lock": self.lock and str(self.lock),
             "work": str(self.work),
             "installed_into": self.installed_into,
@@ -94,13 +96,22 @@ def context_for(plan: Plan, cache: Cache, reporter: Reporter) -> Context:
 
 
 def run(
-    plan: Plan, ctx: Context, out: Path, *, until: str | None = None, install_it: bool = False
+    plan: Plan,
+    ctx: Context,
+    out: Path,
+    *,
+    until: str | None = None,
+    install_it: bool = False,
+    prefix: Path | None = None,
 ) -> BuildResult:
     """Run a plan's steps up to `until`, and deliver the artifact if they all ran."""
     whole = until in (None, plan.steps[-1].name)
     check_until(plan, until)
     if whole:
         check_out(out)
+    if prefix:
+        install.check_takes_prefix(plan.choices)
+        check_out(prefix, "--prefix")
     python = install.environment_for(plan.choices) if install_it and whole else None
     if until == "resolve":
         return BuildResult(plan, ctx.path(placeholders.WORK))
@@ -119,8 +130,9 @@ def run(
             lock = lockfile.write(plan, records, made, _other_target(plan))
     if python and made:
         install.install(made, python, offline=ctx.offline)
+    unpacked = install.unpack(made, prefix) if prefix and made and lock else None
     wheel, archive = (made, None) if plan.artifact_key == "wheel" else (None, made)
-    return BuildResult(plan, work, steps, wheel, lock, records.get("checks"), python, archive)
+    return BuildResult(plan, work, steps, wheel, lock, records.get("checks"), python, archive, unpacked)
 
 
 def gather(plan: Plan, ctx: Context) -> Plan:
@@ -220,13 +232,13 @@ def check_until(plan: Plan, until: str | None) -> None:
         raise UsageError(f"--until: this plan has no step '{until}'.", did_you_mean(until, names))
 
 
-def check_out(out: Path) -> None:
+def check_out(out: Path, flag: str = "--out") -> None:
     """Refuse an output folder that cannot be written."""
     existing = nearest_existing(out)
     if not existing.is_dir():
-        raise UsageError(f"--out: {existing} is not a folder.", "Name a folder.")
+        raise UsageError(f"{flag}: {existing} is not a folder.", "Name a folder.")
     if not os.access(existing, os.W_OK | os.X_OK):
-        raise UsageError(f"--out: cannot write to {existing}.", "Name a folder that you can write to.")
+        raise UsageError(f"{flag}: cannot write to {existing}.", "Name a folder that you can write to.")
 
 
 def check_disk(plan: Plan, work: Path, until: str | None) -> None:

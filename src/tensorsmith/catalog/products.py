@@ -9,6 +9,7 @@ from tensorsmith.catalog.releases import Release
 from tensorsmith.catalog.rows import Conditional, Range, Row, Span, Version, first
 from tensorsmith.catalog.table import PRODUCT_FILE, Data, Table, product_folders, read_data
 from tensorsmith.standalone.errors import UsageError, did_you_mean
+from tensorsmith.standalone.names import fill_names
 
 Proof = Literal["built", "toolchain", "documented"]
 
@@ -35,6 +36,27 @@ class Engine(Row):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Library(Row):
+    """One shared library of a product: lib<name>.so."""
+
+    name: str
+    description: str = ""
+    language: Literal["c", "c++"] = "c"
+    soversion: str = "{major}"  # may also hold {minor}
+    exports: tuple[str, ...] = ()  # patterns for its public symbols, as mangled; none if they are not known
+    aliases: tuple[str, ...] = ()  # other names for pkg-config and find_package
+    links: tuple[str, ...] = ()  # the product's libraries that its users link as well, where they were built
+    cflags: tuple[str, ...] = ()
+    client: str = ""  # the program that verify builds, in the product's folder; none if only others use it
+    runs_models: bool = False  # the client runs the .tflite models that it is sent, and checks nothing itself
+
+    def soname(self, version: str) -> str:
+        """The name under which programs look for it."""
+        major, minor = version.split(".")[:2]
+        return f"lib{self.name}.so." + fill_names(self.soversion, major=major, minor=minor)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Product(Row):
     """Something that `build` makes."""
 
@@ -48,6 +70,7 @@ class Product(Row):
     engines: tuple[str, ...]  # the default first
     engine: Mapping[str, Engine]
     release_changes: Mapping[str, Any]  # by engine: the keys of a release that differ for this product
+    library: tuple[Library, ...] = ()
     aliases: tuple[str, ...] = ()
     too_old: str = ""  # why earlier releases cannot be built
     default_release: Literal["newest", "built"] = "newest"

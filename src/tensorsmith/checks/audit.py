@@ -36,17 +36,13 @@ class Audit:
 
     def to_json(self) -> dict[str, Any]:
         """The form that `--json` prints and the lock file holds."""
-        needs, info = self.contents.needs, self.wheel.build_info
+        info = self.wheel.build_info
         return {
             "wheel": self.wheel.path.name,
             "ok": self.ok,
             "tags": sorted(map(str, self.wheel.tags)),
             "binaries": len(self.contents.binaries),
-            "needs": {
-                **{family.lower(): needs.get(family) for family in ("GLIBC", "GLIBCXX", "CXXABI")},
-                "libraries": sorted(linking.outside_libraries(self.contents)),
-                "cpu_features": sorted(self.contents.cpu_features),
-            },
+            "needs": needs_json(self.contents),
             "numpy_abi": self.contents.numpy,
             "cuda": info.get("cuda_version"),
             "cudnn": info.get("cudnn_version"),
@@ -54,6 +50,15 @@ class Audit:
             "unchecked": list(self.unchecked),
             "findings": [finding.to_json() for finding in self.findings],
         }
+
+
+def needs_json(inside: Contents) -> dict[str, Any]:
+    """What some binaries need of a machine, as `--json` prints it."""
+    return {
+        **{family.lower(): inside.needs.get(family) for family in ("GLIBC", "GLIBCXX", "CXXABI")},
+        "libraries": sorted(linking.outside_libraries(inside)),
+        "cpu_features": sorted(inside.cpu_features),
+    }
 
 
 def audit(
@@ -67,7 +72,7 @@ def audit(
         cuda = wheel.build_info.get("cuda_version")
         findings += linking.version_findings(inside.essential, host)
         findings += _tag_glibc(wheel, inside, host)
-        findings += _cpu(inside, host)
+        findings += cpu_findings(inside, host)
         findings += (f for each in inside.essential for f in arm.arm_findings(each.name, each.arm, host.arch))
         if inside.gpu_code:
             findings += gpus.code_findings(inside.gpu_code, cuda, host)
@@ -80,7 +85,7 @@ def audit(
     findings += linking.run_path_findings(inside, build_folder)
     for name, reason in inside.damaged:
         findings.append(Finding("wheel-damaged", "error", f"{name} cannot be read: {reason}.", "Rebuild it."))
-    return Audit(wheel, inside, tuple(by_importance(findings)), tuple(_unchecked(inside, host)))
+    return Audit(wheel, inside, tuple(by_importance(findings)), tuple(not_compared(inside, host)))
 
 
 def platforms(wheel: Wheel, arch: str) -> list[str]:
@@ -145,24 +150,26 @@ def _numpy(wheel: Wheel, inside: Contents) -> Iterator[Finding]:
             yield Finding("numpy-mismatch", "error", message, fix)
 
 
-def _cpu(inside: Contents, host: Host) -> Iterator[Finding]:
+def cpu_findings(inside: Contents, host: Host) -> Iterator[Finding]:
+    """Instructions that the binaries need and the machine lacks."""
     missing = sorted(inside.cpu_features - host.cpu_features)
     if missing and host.cpu_features:
         yield Finding(
             "cpu-instruction-unsupported",
             "error",
-            f"The wheel needs {', '.join(missing).upper()}, which the machine's CPU ({host.cpu}) lacks; "
+            f"The {inside.noun} needs {', '.join(missing).upper()}, which the machine's CPU ({host.cpu}) lacks; "
             "it would stop with an illegal instruction.",
             f"{REBUILD} and `--cpu {host.cpu or 'native'}`.",
         )
 
 
-def _unchecked(inside: Contents, host: Host) -> Iterator[str]:
+def not_compared(inside: Contents, host: Host) -> Iterator[str]:
+    """What is not known well enough, of the machine or of the binaries, to be compared."""
     unstated = {
         "glibc": "GLIBC" in inside.needs and not host.glibc,
         "libstdc++": "GLIBCXX" in inside.needs and not linking.system_glibcxx(host),
         "CPU": bool(inside.cpu_features) and not host.cpu_features,
-        "Python": not host.tools("python"),
+        "Python": inside.noun == "wheel" and not host.tools("python"),
         "GPU": bool(inside.gpu_code) and not host.gpus,
     }
     yield from (f"{what}: none is known for the machine" for what, unknown in unstated.items() if unknown)

@@ -32,6 +32,7 @@ class Expected:
     cudnn: str | None = None
     gpus: tuple[str, ...] = ()  # the compute capabilities that must be seen, or ANY_GPU
     xla: bool | None = None
+    client: bool = False  # the models go to a library's client, which TENSORSMITH_CLIENT names
     driverless: bool = False  # the machine has no NVIDIA driver, and is not the one the wheel is for
 
 

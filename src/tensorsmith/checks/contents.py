@@ -24,6 +24,8 @@ class Contents:
 
     binaries: tuple[elf.Binary, ...]
     damaged: tuple[tuple[str, str], ...] = ()
+    noun: str = "wheel"  # or "library", in messages
+    beside: frozenset[str] = frozenset()  # the names of all files in a library's folder
 
     def provider(self, library: str) -> elf.Binary | None:
         """The wheel's own copy of a library."""

@@ -89,7 +89,7 @@ def library_findings(contents: Contents, *, here: bool, from_pip: bool) -> Itera
     known = _loader_cache() if here and needed else set()
     groups: dict[tuple[str, Severity, str], list[str]] = {}
     for library, users in sorted(needed.items()):
-        if here and (library in known or _on_path(library, users)):
+        if library in contents.beside or (here and (library in known or _on_path(library, users))):
             continue
         severity: Severity = "warning"
         if not any(user is each for user in users for each in contents.essential):
@@ -97,7 +97,7 @@ def library_findings(contents: Contents, *, here: bool, from_pip: bool) -> Itera
         elif from_pip and any(map(_looks_beside_wheel, users)):
             remark = "Other Python packages or the machine must provide"
         elif here:
-            severity, remark = "error", "Neither the wheel nor this machine has"
+            severity, remark = "error", f"Neither the {contents.noun} nor this machine has"
         else:
             remark = "The machine must have"
         cause = "cuda-library-missing" if _NVIDIA.match(library) else "library-missing"
@@ -146,7 +146,8 @@ def run_path_findings(contents: Contents, build_folder: str = "") -> Iterator[Fi
                 "warning",
                 f"{name} looks for libraries in {where}: {listed(group)}. What it finds there is lost "
                 "when that folder goes, and on other machines.",
-                "Keep the folder, or bundle the libraries with `auditwheel repair`.",
+                "Keep the folder, or bundle the libraries"
+                + (" with `auditwheel repair`." if contents.noun == "wheel" else "."),
             )
 
 

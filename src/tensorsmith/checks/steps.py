@@ -118,6 +118,7 @@ class Unchecked(Action):
 
     what: str
     why: str
+    advice: str = field(default="Run `tensorsmith verify WHEEL` on the target.", compare=False)
 
     def describe(self) -> str:
         return f"Not checked: {self.what}, as {self.why}"
@@ -131,7 +132,7 @@ class Unchecked(Action):
 
     @property
     def _message(self) -> str:
-        return f"Not checked: {self.what} ({self.why}). Run `tensorsmith verify WHEEL` on the target."
+        return f"Not checked: {self.what} ({self.why}). {self.advice}"
 
 
 def conclude(ctx: Context, findings: Sequence[Finding], failure: str = "") -> None:
@@ -145,10 +146,17 @@ def conclude(ctx: Context, findings: Sequence[Finding], failure: str = "") -> No
 
 
 def audit_step(choices: Choices) -> Step:
-    """Audit against the target as planned: its system, with the chosen Python, CPU and GPUs."""
+    """Audit against the target as planned."""
+    # NVIDIA's libraries may be in the cache, where the loader does not look.
+    here = choices.target == choices.build_host and not choices.cuda
+    return Step("audit", (AuditWheel(planned_target(choices), here),))
+
+
+def planned_target(choices: Choices) -> Host:
+    """The target's system, with the chosen Python, CPU and GPUs."""
     target, request = choices.target, choices.request
     own_flags = target.cpu_features if request.copts or request.bazel_args else frozenset()
-    planned = Host(
+    return Host(
         target.arch,
         glibc=target.glibc,
         glibcxx=choices.glibcxx or target.glibcxx,
@@ -157,8 +165,6 @@ def audit_step(choices: Choices) -> Step:
         gpus=tuple(map(Gpu, choices.gpu_archs)) if choices.cuda else (),
         installed={"python": (Tool(choices.python.version),)},
     )
-    # NVIDIA's libraries may be in the cache, where the loader does not look.
-    return Step("audit", (AuditWheel(planned, target == choices.build_host and not choices.cuda),))
 
 
 def verify_step(
@@ -176,7 +182,7 @@ def verify_step(
     `beside` has what to install with it for each run of the checks, by that run's label. `published` is a
     release on PyPI that needs what this wheel will.
     """
-    if reason := _cannot_run(choices):
+    if reason := cannot_run(choices):
         return Step("verify", (Unchecked("running the wheel", reason),))
     actions: list[Action] = [WriteChecks()]
     for label, pins in beside.items():
@@ -188,7 +194,8 @@ def verify_step(
     return Step("verify", (*actions, *unchecked, Remove(_FOLDER)))
 
 
-def _cannot_run(choices: Choices) -> str:
+def cannot_run(choices: Choices) -> str:
+    """Why the machine that builds cannot run the result; empty if it can."""
     here, target = choices.build_host, choices.target
     if here.arch != target.arch:
         return f"it is for {target.arch} and this machine is {here.arch}"

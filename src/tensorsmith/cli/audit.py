@@ -1,4 +1,4 @@
-"""`tensorsmith audit`: whether a wheel will work on a machine."""
+"""`tensorsmith audit`: whether a wheel or a library will work on a machine."""
 
 import argparse
 from pathlib import Path
@@ -11,7 +11,12 @@ from tensorsmith.cli.output import Output
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
-    parser.add_argument("wheel", metavar="WHEEL", type=Path, help="a .whl file, of any architecture")
+    parser.add_argument(
+        "wheel",
+        metavar="WHEEL|LIBRARY",
+        type=Path,
+        help="a .whl file, or a library's archive or folder; of any architecture",
+    )
     parser.add_argument("--host", metavar="HOST.toml", help="the machine to audit for (default: this one)")
     parser.add_argument("--board", metavar="BOARD", help="audit for a board, such as rpi4-64")
     parser.add_argument("--target-os", metavar="OS", help="the board's OS release, such as trixie")
@@ -46,13 +51,17 @@ def _rows(report: dict[str, Any]) -> list[tuple[str, str]]:
     needs = report["needs"]
     symbols = [f"{name.upper()}_{needs[name]}" for name in ("glibc", "glibcxx", "cxxabi") if needs[name]]
     return [
-        ("Tags", ", ".join(report["tags"])),
+        ("Tags", ", ".join(report.get("tags", []))),
+        *(
+            ("Library", f"{each['soname'] or each['file']}, {each['symbols']} symbols")
+            for each in report.get("libraries", [])
+        ),
         ("Binaries", str(report["binaries"])),
         ("Symbol versions", ", ".join(symbols)),
         ("Other libraries", ", ".join(needs["libraries"])),
         ("CPU needs", ", ".join(needs["cpu_features"]).upper()),
-        ("NumPy ABI", {1: "1 only", 2: "1 and 2"}.get(report["numpy_abi"], "")),
-        ("CUDA", report["cuda"] or ""),
-        ("cuDNN", report["cudnn"] or ""),
+        ("NumPy ABI", {1: "1 only", 2: "1 and 2"}.get(report.get("numpy_abi", 0), "")),
+        ("CUDA", report.get("cuda") or ""),
+        ("cuDNN", report.get("cudnn") or ""),
         ("GPU code", ", ".join(report["gpu_code"])),
     ]

@@ -19,14 +19,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_choices(parser)
     add = parser.add_argument
     add("--target", "--host", metavar="FILE", help="build here, for the machine in this host file")
-    add("--out", metavar="DIR", default="dist", help="where the wheel and lock file go (default: dist)")
+    add("--out", metavar="DIR", default="dist", help="where the result and its lock file go (default: dist)")
     add("--until", metavar="STEP", help="stop after this step")
     add("--lock", metavar="FILE", help="repeat the build that this lock file describes")
     add("--install", action="store_true", help="install the wheel into the active Python environment")
+    add("--prefix", metavar="DIR", help="also unpack a library into this folder")
 
 
 def run(args: argparse.Namespace, out: Output) -> int:
-    """Build, and say where the wheel is."""
+    """Build, and say where the result is."""
     plan = _from_lock(args) if args.lock else plan_from(args)
     screen = Output.on_stderr()  # the summary belongs with the progress, on stderr
     show_choices(plan.choices, screen, reasons=False)
@@ -34,7 +35,12 @@ def run(args: argparse.Namespace, out: Output) -> int:
     names = [step.name for step in plan.steps]
     with reporting(names[: names.index(args.until) + 1] if args.until in names else names) as reporter:
         result = api.build(
-            plan, out=os.path.expanduser(args.out), until=args.until, install=args.install, reporter=reporter
+            plan,
+            out=os.path.expanduser(args.out),
+            until=args.until,
+            install=args.install,
+            prefix=args.prefix,
+            reporter=reporter,
         )
     _show(result, args.until, out)
     if out.json:
@@ -69,6 +75,11 @@ def _show(result: api.BuildResult, until: str | None, out: Output) -> None:
     out.line(f"Lock file: {result.lock}")
     if result.archive:
         out.line(f"Archive:   {result.archive}", "green")
+        if result.prefix:
+            out.line(f"Unpacked into {result.prefix}")
+            out.line(
+                f"Use it with: export PKG_CONFIG_PATH={shlex.quote(str(result.prefix / 'lib/pkgconfig'))}"
+            )
         return
     out.line(f"Wheel:     {result.wheel}", "green")
     if result.installed_into:

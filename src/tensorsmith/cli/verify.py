@@ -1,4 +1,4 @@
-"""`tensorsmith verify`: run checks on a wheel, or on what is installed."""
+"""`tensorsmith verify`: run checks on a wheel or a library, or on what is installed."""
 
 import argparse
 from pathlib import Path
@@ -13,13 +13,19 @@ from tensorsmith.standalone.errors import by_importance, has_error
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
     add = parser.add_argument
-    add("wheel", metavar="WHEEL", nargs="?", type=Path, help="default: what your Python has installed")
+    add(
+        "wheel",
+        metavar="WHEEL|LIBRARY",
+        nargs="?",
+        type=Path,
+        help="a .whl file, or a library's archive or folder (default: what your Python has installed)",
+    )
     add("--python", metavar="VERSION|PATH", help="the Python to check, or to install the wheel for")
     add("--gpu", action="store_true", help="fail unless TensorFlow sees a GPU")
     add(
         "--model", metavar="FILE", action="append", default=[], help="also run this .tflite model; repeatable"
     )
-    add("--board", metavar="BOARD", help="run a Lite wheel on this board's CPU, emulated by qemu")
+    add("--board", metavar="BOARD", help="run a Lite wheel or library on this board's CPU, emulated by qemu")
     add("--partial", action="store_true", help="skip operators that a build with --ops-from left out")
     add("--offline", action="store_true", help="use only packages that are in the cache")
 

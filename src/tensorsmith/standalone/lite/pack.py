@@ -35,14 +35,16 @@ def package_files(tree: Path, library: Path, version: str) -> dict[str, bytes]:
     return {f"{_PACKAGE}/{name}": data for name, data in files.items()}
 
 
-def licence_files(tree: Path, dependencies: list[Path]) -> dict[str, bytes]:
-    """The licences of the tree, of each folder in `dependencies`, and of the Python headers used."""
+def licence_files(
+    tree: Path, dependencies: list[Path], packages: tuple[str, ...] = _HEADER_PACKAGES
+) -> dict[str, bytes]:
+    """The licences of the tree, of each folder in `dependencies`, and of the Python `packages` used."""
     owners = {"tensorflow": tree}
     owners.update({path.name: path for folder in dependencies for path in folder.iterdir() if path.is_dir()})
     for name, folder in owners.items():  # fft2d states its terms in a readme; the tree has them as a file
         if not _licences_in(folder):
             owners[name] = tree / "third_party" / name
-    for name in _HEADER_PACKAGES:
+    for name in packages:
         for info in Path(sysconfig.get_paths()["platlib"]).glob(f"{name}-*.dist-info"):
             owners[name] = info / "licenses" if (info / "licenses").is_dir() else info
     return {
