@@ -4,7 +4,7 @@ import re
 from itertools import groupby
 from pathlib import Path
 
-from tensorsmith.diagnose import rules
+from tensorsmith.diagnose import rules, wording
 
 PAGE = Path(__file__).parents[1] / "docs" / "troubleshooting.md"
 INTRODUCTION = """\
@@ -21,19 +21,24 @@ def prose(text: str) -> str:
     return re.sub(r"`[^`]*`|[*<]", lambda found: found[0] if len(found[0]) > 1 else f"\\{found[0]}", text)
 
 
+def texts(rule: rules.Rule) -> tuple[str, str]:
+    """A rule's message and fix, without the values from any log."""
+    finding = wording.diagnosis(rule, {})
+    return finding.message, finding.fix
+
+
 def render() -> str:
     """The page."""
     by_cause: dict[str, list[rules.Rule]] = {}
     for rule in rules.load():
         by_cause.setdefault(rule.cause, []).append(rule)
     parts = [INTRODUCTION]
-    for topic, causes in groupby(by_cause.values(), key=lambda kin: kin[0].topic):
+    by_topic = sorted(by_cause.values(), key=lambda kin: kin[0].topic)
+    for topic, causes in groupby(by_topic, key=lambda kin: kin[0].topic):
         parts.append(f"## {topic}\n")
         for kin in causes:
             parts.append(f"### {kin[0].cause}\n")
-            for (message, fix), alike in groupby(
-                kin, key=lambda rule: (rule.message_for({}), rule.fix_for({}))
-            ):
+            for (message, fix), alike in groupby(kin, key=texts):
                 examples = "\n".join(rule.matches[0] for rule in alike)
                 parts.append(f"```text\n{examples}\n```\n\n{prose(message)}\n")
                 if fix:

@@ -159,7 +159,7 @@ def test_source_that_a_warning_quotes_is_not_a_message(margin):
         ("op.so: undefined symbol: _ZN10tensorflow4NameERKSs", "--cxx-abi 0`"),
         ("nvcc fatal   : Unsupported gpu architecture 'compute_120'", "--gpu compute_120`"),
         ("nvcc fatal   : Unsupported gpu architecture 'compute_35'", "--gpu auto`"),
-        ("ImportError: No module named absl.flags", "pip install absl`"),
+        ("ImportError: No module named absl.flags", "pip install absl-py`"),
         (
             "Building CXX object CMakeFiles/tensorflow-lite.dir/a.o\nvirtual memory exhausted",
             "build lite --jobs",

@@ -5,12 +5,19 @@ import textwrap
 import pytest
 
 from scripts import troubleshooting
+from tensorsmith.catalog import faults
+from tensorsmith.catalog.owners import all_owners
 from tensorsmith.cli.main import COMMANDS, make_parser
 from tensorsmith.diagnose import explain_text, rules
 from tensorsmith.standalone.names import fill_names
 
 RULES = rules.load()
 MATCHES = [(rule, text) for rule in RULES for text in rule.matches]
+FROM_CONTEXT = {clue.name for clue in faults.failures().clue} | {"owner", "caller"}
+
+
+def slots(template):
+    return set(re.findall(r"\{(\w+)\|", template))
 
 
 def causes(text):
@@ -36,16 +43,22 @@ def test_rule_is_well_formed(rule):
     for pattern in rule.patterns:
         assert pattern.clues, f"{pattern.source} has no telling text"
     if rules.RANKS[rule.rank] == "error":
-        assert rule.manual and (rule.cause == "unknown" or "tensorsmith " in rule.command)
+        assert rule.manual
 
 
 def test_every_slot_can_be_filled_by_some_rule_of_its_cause():
     for rule in RULES:
         kin = [each for each in RULES if each.cause == rule.cause]
         names = {name for each in kin for p in (*each.patterns, *each.values) for name in p.regex.groupindex}
-        assert set(re.findall(r"\{(\w+)\|", rule.message + rule.command + rule.manual)) <= names | {
-            "product"
-        }, rule.cause
+        assert slots(rule.message + rule.command + rule.manual) <= names | FROM_CONTEXT, rule.cause
+
+
+def test_every_piece_of_advice_is_for_a_look_up_that_can_supply_its_values():
+    for owner in all_owners():
+        for lookup, advice in owner.advice.items():
+            patterns = [pattern for rule in RULES if rule.lookup == lookup for pattern in rule.patterns]
+            names = {name for pattern in patterns for name in pattern.regex.groupindex}
+            assert patterns and slots(advice) <= names | FROM_CONTEXT, (owner.name, lookup)
 
 
 def hard_wrap(text, width):

@@ -5,9 +5,10 @@ has the repairs that several faults share, and `failures` the rules for failures
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from tensorsmith.catalog.owners import Lookup
 from tensorsmith.catalog.rows import Conditional, Regex, Row, When
 from tensorsmith.catalog.table import Data, Table, built_in_data
 from tensorsmith.standalone.errors import UsageError, did_you_mean
@@ -71,6 +72,18 @@ class FailureRule(Row):
     beats: tuple[str, ...] = ()
     matches: tuple[str, ...] = ()
     ignores: tuple[str, ...] = ()
+    only_if: Mapping[str, str] = field(default_factory=dict, hash=False)
+    lookup: Lookup | None = None
+    symptom_only: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Clue(Row):
+    """A text that reveals one fact about the run that wrote a log."""
+
+    name: str
+    regex: Regex
+    value: str = ""  # without one, the fact is what the regular expression's group matched
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,9 +125,10 @@ class Fixes(Row):
 
 @dataclass(frozen=True, kw_only=True)
 class Failures(Row):
-    """The failure rules, and the texts that many of them share."""
+    """The failure rules, the texts that many of them share, and the clues to a log's origin."""
 
     rule: tuple[FailureRule, ...]
+    clue: tuple[Clue, ...]
     phrases: Mapping[str, tuple[str, ...]]
 
 

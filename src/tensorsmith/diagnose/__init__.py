@@ -15,9 +15,9 @@ def explain(stream: BinaryIO, product: str | None = None) -> list[Finding]:
 
     `product` is what the suggested commands build; without it, the log decides.
     """
-    blocks = reading.Ending(reading.blocks(stream))
+    blocks = reading.EndKeeper(reading.blocks(stream))
     matches = scanning.scan(blocks, rules.load())
-    return ranking.findings(matches, blocks.last_line, product)
+    return ranking.findings(matches, blocks.ends, product)
 
 
 def explain_text(text: str) -> list[Finding]:

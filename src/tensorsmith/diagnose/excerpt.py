@@ -15,6 +15,8 @@ _PREFIX = re.compile(
       | \[?\d\d:\d\d:\d\d[.\d]*\]?
       | \#\d+\s+\d+\.\d+ | \d+\.\d+(?=\s)  # Docker's step and seconds
       | \#\#\[\w+\] | \d*\s*[|>] | [\w.-]+\s+\|  # CI marks, line numbers, quoting, service names
+      | \w{3}\ +\d+\ [\d:]{8}\ \S+\ [\w.-]+\[\d+\]:  # the system journal
+      | E(?=\ {3}) | \d{1,6}(?=\ {4})  # pytest's and Spack's margins
       | Step\ \#\d+(?:\ -\ "[^"]*")?: | \[[\w .:/-]{1,40}\](?=\ )
     )\ ?)*""",
     re.VERBOSE,

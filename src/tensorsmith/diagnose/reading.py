@@ -11,11 +11,13 @@ from typing import Any, BinaryIO
 
 import webencodings
 
+from tensorsmith.diagnose.context import Ends
 from tensorsmith.diagnose.search import Needles
 from tensorsmith.standalone.errors import UsageError
 
 BLOCK = 1 << 20
 _SNIFF = 4096
+_KEPT = 1 << 15  # bytes at each end of a log in which versions are looked for
 _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
     b"\xfd7zXZ\0": lzma.open,
@@ -48,21 +50,22 @@ def blocks(stream: BinaryIO) -> Iterator[bytes]:
     yield _plain(pending, bool(old_mac))
 
 
-class Ending:
-    """Passes blocks on, and remembers how they ended."""
+class EndKeeper:
+    """Passes blocks on, and keeps the start and the end of the log."""
 
     def __init__(self, source: Iterator[bytes]) -> None:
-        self._source, self._tail = source, b""
+        self._source, self._head, self._tail = source, b"", b""
 
     def __iter__(self) -> Iterator[bytes]:
         for block in self._source:
-            self._tail = (self._tail + block[-_SNIFF:])[-_SNIFF:]
+            self._head += block[: _KEPT - len(self._head)]
+            self._tail = (self._tail + block[-_KEPT:])[-_KEPT:]
             yield block
 
     @property
-    def last_line(self) -> str:
-        """The last line so far that is neither blank nor a Markdown fence."""
-        return self._tail.decode(errors="replace").rstrip("` \t\r\n").rpartition("\n")[2]
+    def ends(self) -> Ends:
+        """The start and the end of what has been read."""
+        return Ends(self._head.decode(errors="replace"), self._tail.decode(errors="replace"))
 
 
 class _Rewound(io.RawIOBase):

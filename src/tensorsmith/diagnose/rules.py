@@ -1,21 +1,19 @@
 """The catalog's failure rules, with their patterns compiled."""
 
-import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 from tensorsmith.catalog import faults
 from tensorsmith.catalog.faults import FailureRule
 from tensorsmith.diagnose.patterns import Pattern
 from tensorsmith.standalone.errors import Severity
-from tensorsmith.standalone.names import fill_names
 
 RANKS: dict[str, Severity] = {
     "fatal": "error",  # stops a build or a program
     "degraded": "error",  # the program goes on, without its GPU
-    "symptom": "error",  # has other causes too; counts only where nothing above was found
-    "unknown": "error",  # an error of no known cause; counts only where nothing above was found
+    "symptom": "error",  # has other causes too; hidden by a fatal error
+    "unknown": "error",  # an error of no known cause; hidden by a fatal error or a symptom
     "warning": "warning",
     "harmless": "harmless",
 }
@@ -39,18 +37,9 @@ class Rule:
     values: tuple[Pattern, ...] = ()
     differ: tuple[str, ...] = ()
     beats: tuple[str, ...] = ()
-
-    def message_for(self, values: Mapping[str, str]) -> str:
-        """The message, with the values from a log."""
-        return fill_names(self.message, **values)
-
-    def fix_for(self, values: Mapping[str, str]) -> str:
-        """The tensorsmith command and the manual step, with the values from a log."""
-        manual = fill_names(self.manual, **values)
-        if not self.command:
-            return manual
-        command = fill_names(self.command, **{name: shlex.quote(value) for name, value in values.items()})
-        return f"Run `{command}`.\nBy hand: {manual}"
+    only_if: Mapping[str, str] = field(default_factory=dict)
+    lookup: str | None = None
+    symptom_only: bool = False
 
 
 def phrase(name: str) -> Pattern:
@@ -59,7 +48,7 @@ def phrase(name: str) -> Pattern:
 
 
 def load() -> tuple[Rule, ...]:
-    """Every rule. One without a message, command or manual step takes that of its cause's first rule."""
+    """Every rule. One without a message or without a manual step takes that of its cause's first rule."""
     return _compiled(tuple(faults.failure_rules()), tuple(faults.failures().phrases.items()))
 
 
@@ -77,6 +66,7 @@ def _compiled(
     rules = []
     for row in rows:
         parent = parents.get(row.cause, row)
+        cured_like = row if row.manual else parent
         rules.append(
             Rule(
                 cause=row.cause,
@@ -86,13 +76,16 @@ def _compiled(
                 matches=row.matches,
                 ignores=row.ignores,
                 rank=row.rank,
-                command=(parent.command or "") if row.command is None else row.command,
-                manual=row.manual or parent.manual,
+                command=(cured_like.command or "") if row.command is None else row.command,
+                manual=cured_like.manual,
                 unless=patterns(row.unless),
                 unless_near=patterns(row.unless_near),
                 values=patterns(row.values),
                 differ=row.differ,
                 beats=row.beats,
+                only_if=row.only_if,
+                lookup=row.lookup,
+                symptom_only=row.symptom_only,
             )
         )
     return tuple(rules)

@@ -13,9 +13,10 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import accumulate
 
+from tensorsmith.diagnose.context import Surroundings
 from tensorsmith.diagnose.excerpt import Excerpt, View
 from tensorsmith.diagnose.patterns import Pattern, squeeze, squeezed_length
-from tensorsmith.diagnose.rules import Rule, phrase
+from tensorsmith.diagnose.rules import Rule
 from tensorsmith.diagnose.search import Needles
 from tensorsmith.standalone import versions
 from tensorsmith.standalone.errors import Line
@@ -36,6 +37,7 @@ class Match:
     rule: Rule
     values: dict[str, str]
     lines: tuple[Line, ...]
+    near: Surroundings
 
 
 def scan(blocks: Iterable[bytes], rules: Sequence[Rule]) -> list[Match]:
@@ -161,9 +163,9 @@ class _Scanner:
         if found := next(filter(None, attempts), None):
             view, match = found
             number = window.first_number + window.data.count(b"\n", 0, start)
-            self.found[rule] = Match(
-                rule, _values(rule, match, excerpt), excerpt.evidence(view, match, number)
-            )
+            lines = excerpt.evidence(view, match, number)
+            surroundings = Surroundings(view.text[: match.end()], view.text[match.end() :])
+            self.found[rule] = Match(rule, _values(rule, match, excerpt), lines, surroundings)
 
 
 def _first_match(rule: Rule, pattern: Pattern, excerpt: Excerpt) -> tuple[View, re.Match[str]] | None:
@@ -193,6 +195,4 @@ def _values(rule: Rule, match: re.Match[str], excerpt: Excerpt) -> dict[str, str
         for name, value in each.groupdict().items():
             if value:
                 values.setdefault(name, " ".join(value.split()))
-    if phrase("lite-at-work").regex.search(excerpt.as_written.text):
-        values["product"] = "lite"
     return values
