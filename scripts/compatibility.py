@@ -108,7 +108,7 @@ def _official() -> list[str]:
             describe(row.python),
             ", ".join(f"{arch} {glibc}" for arch, glibc in row.glibc.items()),
             _cell(row, "cuda"),
-            _cell(row, "gpu_code"),
+            _cell(row, "gpu_code") + "".join(f"; PTX for {arch}" for arch in row.ptx),
         ]
         for row in releases.official().wheel
     ]

@@ -61,7 +61,9 @@ def test_a_saved_host_plans_as_the_machine_itself(cli, tmp_path):
 def test_doctor_ends_with_the_command_to_run(cli):
     ran = cli("doctor", "--host", HOSTS / "ubuntu24-rtx5090.toml")
     verdict = ran.out.partition("Does an official wheel work here?")[2]
-    assert ran.code == 0 and verdict.split()[0] == "no" and "$ tensorsmith build tensorflow" in verdict
+    assert ran.code == 0 and verdict.split()[0] == "yes" and "first start is slow" in verdict
+    verdict = cli("doctor", "--host", HOSTS / "ubuntu16-6gb.toml").out.partition("work here?")[2]
+    assert verdict.split()[0] == "no" and "$ tensorsmith build tensorflow" in verdict
 
 
 def test_a_refusal_is_exit_3_and_its_suggestion_names_the_host(cli):
