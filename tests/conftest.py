@@ -12,8 +12,10 @@ import pytest
 
 from tensorsmith.cli.main import main
 from tensorsmith.plan import placeholders
+from tensorsmith.standalone import download
 from tensorsmith.system.cache import Cache, default_root
 from tensorsmith.system.context import Context
+from tests.support.loopback import serve
 
 REAL_CACHE = default_root()
 
@@ -103,3 +105,11 @@ def cli(capsys):
         return Ran(code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """A web and git server on loopback."""
+    monkeypatch.setattr(download, "BACKOFF", (0, 0, 0))
+    with serve(tmp_path / "served") as server:
+        yield server

@@ -35,11 +35,12 @@ from tensorsmith.plan.choices import Choice, Choices, Estimate
 from tensorsmith.plan.model import Plan, Step, declare_product_tables, make_plan
 from tensorsmith.products.lite.yocto.export import ExportedLayer, write_layer
 from tensorsmith.request.model import TOOLS, Request
-from tensorsmith.request.normalise import check_paths, normalise
+from tensorsmith.request.normalise import check_paths, normalise, without_secrets
 from tensorsmith.resolve.board import board_host
 from tensorsmith.resolve.release import names_release
 from tensorsmith.resolve.resolver import Refusal, resolve
 from tensorsmith.sources import facts
+from tensorsmith.standalone import credentials
 from tensorsmith.standalone.errors import (
     Finding,
     Line,
@@ -175,6 +176,10 @@ def export(what: Plan | Request, format: str = "shell") -> Export:
     if format not in FORMATS:
         raise UsageError(f"There is no export format {format!r}.", did_you_mean(format, FORMATS))
     chosen = _with_known_release(plan(what) if isinstance(what, Request) else what)
+    if (public := without_secrets(chosen.choices.request)) != chosen.choices.request:
+        warning = f"Logins and tokens are not exported. To run it, put the whole addresses in {credentials.VARIABLE}."
+        warnings = (*chosen.choices.warnings, warning)
+        chosen = make_plan(dataclasses.replace(chosen.choices, request=public, warnings=warnings))
     return Export(FORMATS[format].render(chosen), chosen)
 
 

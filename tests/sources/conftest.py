@@ -5,16 +5,7 @@ import shutil
 
 import pytest
 
-from tensorsmith.standalone import download
 from tests.support.actions import run_as_script
-from tests.support.loopback import serve
-
-
-@pytest.fixture
-def server(tmp_path, monkeypatch):
-    monkeypatch.setattr(download, "BACKOFF", (0, 0, 0))
-    with serve(tmp_path / "served") as server:
-        yield server
 
 
 @pytest.fixture

@@ -2,8 +2,8 @@ import pytest
 
 from tensorsmith.plan.actions import Bind, Link, MakeDir, Remove, Run, WriteFile
 from tensorsmith.plan.placeholders import WORK
+from tensorsmith.standalone.credentials import without_credentials
 from tensorsmith.standalone.errors import TensorsmithError
-from tensorsmith.standalone.session import without_credentials
 from tensorsmith.system.template import cat, fill, ref, sh, show
 from tensorsmith.system.userinput import parse_size
 from tests.support.actions import bash, script_text

@@ -12,9 +12,11 @@ from tensorsmith.host.model import Host
 from tensorsmith.plan.choices import Choices
 from tensorsmith.plan.model import Plan
 from tensorsmith.request.model import Request
+from tensorsmith.request.normalise import without_secrets
+from tensorsmith.standalone.credentials import public_data
 from tensorsmith.standalone.errors import UsageError
 from tensorsmith.standalone.files import sha256_file, write_file
-from tensorsmith.standalone.session import Records, without_credentials
+from tensorsmith.standalone.session import Records
 from tensorsmith.system.userinput import read_text
 
 NAME = "tensorsmith.lock"
@@ -45,7 +47,7 @@ class Lock:
 
 def write(plan: Plan, records: Records, artifact: Path, target: Host | None) -> Path:
     """Write the lock file beside an artifact. One for another artifact there becomes `<its name>.lock`."""
-    request = dataclasses.asdict(_pinned(plan.choices))
+    request = dataclasses.asdict(without_secrets(_pinned(plan.choices)))
     document = {
         "format": FORMAT,
         "tensorsmith": __version__,
@@ -53,13 +55,13 @@ def write(plan: Plan, records: Records, artifact: Path, target: Host | None) -> 
         "request": {key: value for key, value in request.items() if value and key not in RUN_SETTINGS},
         "target": host_file.to_json(target) if target else None,
         "plan": plan.to_json(),
-        **records,
+        **public_data(records),
     }
     path = artifact.with_name(NAME)
     other = _artifact_of(path)
     if other and other != artifact.name and artifact.with_name(other).exists():
         path.replace(artifact.with_name(f"{other}.lock"))
-    write_file(path, without_credentials(json.dumps(document, indent=2, ensure_ascii=False)) + "\n")
+    write_file(path, json.dumps(document, indent=2, ensure_ascii=False) + "\n")
     return path
 
 

@@ -4,6 +4,7 @@ import argparse
 import importlib
 import io
 import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -122,7 +123,8 @@ def _unknown_argument(parser: Parser, command: str | None, word: str) -> UsageEr
         flags = {flag for each in parsers for action in each._actions for flag in action.option_strings}
         hint = did_you_mean(word[2:].partition("=")[0], (flag[2:] for flag in flags if flag[1] == "-"))
         fix = hint.replace("'", "'--", 1) if hint.endswith("?") else fix
-    return UsageError(f"Unknown argument: {word}", fix)
+    shown = re.sub(r"(=|://).*", r"\1…", word, flags=re.DOTALL)  # the rest may be a secret
+    return UsageError(f"Unknown argument: {shown}", fix)
 
 
 def _interrupt(number: int, frame: FrameType | None) -> NoReturn:

@@ -9,13 +9,19 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
 
+from tensorsmith.standalone.credentials import public_data, without_credentials
 from tensorsmith.standalone.errors import CommandError, Finding, StepError, TensorsmithError
-from tensorsmith.standalone.session import Reporter, without_credentials
+from tensorsmith.standalone.session import Reporter
 
 _STYLES = {"bold": "1", "dim": "2", "red": "1;31", "green": "32", "yellow": "33", "cyan": "36"}
 _SEVERITY_STYLES = {"error": "red", "warning": "yellow", "harmless": "dim"}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _TAIL_LINES = 12
+
+
+def _printable(text: str) -> str:
+    """Text without credentials or control characters."""
+    return _CONTROL.sub("?", without_credentials(text))
 
 
 def is_terminal(stream: TextIO) -> bool:
@@ -41,7 +47,7 @@ class Output:
 
     def document(self, data: Any) -> None:
         """Print the command's JSON document."""
-        print(json.dumps(data, indent=2), flush=True)
+        print(json.dumps(public_data(data), indent=2), flush=True)
 
     def style(self, text: str, style: str | None) -> str:
         """Colour text on a terminal: bold, dim, red, green, yellow or cyan."""
@@ -51,16 +57,16 @@ class Output:
 
     def line(self, text: str = "", style: str | None = None) -> None:
         """Print a line as it is, less any control characters."""
-        self._write(self.style(_CONTROL.sub("?", text), style))
+        self._write(self.style(_printable(text), style))
 
     def note(self, text: str) -> None:
         """Print a remark on stderr."""
-        print(_CONTROL.sub("?", text), file=sys.stderr, flush=True)
+        print(_printable(text), file=sys.stderr, flush=True)
 
     def labelled(self, label: str, text: str, style: str | None = None) -> None:
         """Print a label, and beside it text that wraps on a terminal."""
         room = max(shutil.get_terminal_size().columns - len(label) - 1, 30)
-        lines = _CONTROL.sub("?", text).split("\n")
+        lines = _printable(text).split("\n")
         if is_terminal(self.stream):
             wrapper = textwrap.TextWrapper(room, break_long_words=False, break_on_hyphens=False)
             lines = [piece for line in lines for piece in wrapper.wrap(line) or [""]]
@@ -102,8 +108,8 @@ class Notes(Reporter):
 
 def report(error: TensorsmithError, out: Output) -> None:
     """Show an error on stderr and, under `--json`, as the document too."""
-    message, own_fix = without_credentials(error.message), without_credentials(error.fix)
-    fix = own_fix or next((finding.fix for finding in error.findings if finding.fix), "")
+    message = error.message
+    fix = error.fix or next((finding.fix for finding in error.findings if finding.fix), "")
     screen = Output.on_stderr()  # errors go to stderr in either mode
     screen.labelled("error: ", message, "red")
     if isinstance(error, CommandError):

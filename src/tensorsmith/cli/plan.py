@@ -8,7 +8,6 @@ from tensorsmith.cli.choices import add_choices, request_from
 from tensorsmith.cli.output import Output
 from tensorsmith.plan.choices import Choices, summary_rows
 from tensorsmith.plan.model import Plan
-from tensorsmith.standalone.session import without_credentials
 from tensorsmith.system.template import readable
 
 
@@ -77,9 +76,9 @@ def _show_steps(plan: Plan, out: Output) -> None:
     for number, step in enumerate(plan.steps, 1):
         out.line(f"  {number}. {step.name}", "cyan")
         for action in (action for action in step.actions if not action.minor):
-            out.labelled("     ", without_credentials(action.describe()))
+            out.labelled("     ", action.describe())
             for command in action.commands():
-                out.line(f"       $ {without_credentials(readable(command))}", "dim")
+                out.line(f"       $ {readable(command)}", "dim")
 
 
 def _show_estimate(choices: Choices, out: Output) -> None:

@@ -8,8 +8,8 @@ from tensorsmith.plan.actions import Action, BuildOnlyCheck, resource
 from tensorsmith.plan.choices import summary_rows
 from tensorsmith.plan.model import Plan, Step
 from tensorsmith.standalone import process
+from tensorsmith.standalone.credentials import without_credentials
 from tensorsmith.standalone.files import digest
-from tensorsmith.standalone.session import without_credentials
 from tensorsmith.system.template import sh
 
 SIGNATURE = "Written by tensorsmith"
@@ -86,8 +86,7 @@ def _settings(plan: Plan) -> str:
             f"TS_ARTIFACT_KIND={plan.choices.artifact}",
             f"TS_SOURCES={request.sources}",
             f"TS_OFFLINE=${{TS_OFFLINE-{'yes' if request.offline else ''}}}",
-            "# A mirror's login is never written here: give the whole address in TENSORSMITH_MIRROR.",
-            f"TS_MIRROR=${{TENSORSMITH_MIRROR:-{sh(without_credentials(request.mirror or ''))}}}",
+            f"TS_MIRROR=${{TENSORSMITH_MIRROR:-{sh(request.mirror or '')}}}",
         ]
     )
 

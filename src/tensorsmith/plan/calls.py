@@ -12,7 +12,6 @@ from typing import Any
 
 from tensorsmith.plan.actions import STANDALONE, Action, here_document, resource
 from tensorsmith.plan.placeholders import WORK
-from tensorsmith.standalone.session import without_credentials
 from tensorsmith.system.context import Context
 from tensorsmith.system.template import Template, Text, cat, sh, variable
 
@@ -41,7 +40,7 @@ class Invocation:
         return result
 
     def shell(self) -> str:
-        """The Bash command that calls it. Credentials are left out."""
+        """The Bash command that calls it."""
         words: list[Text] = [f"{self._module}.{self.function.__name__}"]
         for name, value in self.arguments.items():
             if _is_texts(value):
@@ -50,7 +49,7 @@ class Invocation:
                 words.append(
                     cat(f"{name}=", value) if isinstance(value, Text) else f"{name}:={json.dumps(value)}"
                 )
-        command = "ts_call " + " ".join(without_credentials(sh(word)) for word in words)
+        command = "ts_call " + sh(*words)
         return f"{variable(self.bind)}=$({command})" if self.bind else command
 
     def definitions(self) -> list[str]:

@@ -12,8 +12,9 @@ from tensorsmith.catalog.table import product_folders
 from tensorsmith.plan import runtime
 from tensorsmith.plan.actions import Action
 from tensorsmith.plan.choices import Choices
+from tensorsmith.standalone.credentials import public_data
 from tensorsmith.standalone.files import digest
-from tensorsmith.standalone.session import Records, without_credentials
+from tensorsmith.standalone.session import Records
 from tensorsmith.system.template import Text
 
 
@@ -36,8 +37,8 @@ class Step:
         actions = [
             {
                 "kind": action.kind or type(action).__name__,
-                "description": without_credentials(action.describe()),
-                "commands": [without_credentials(command) for command in action.commands()],
+                "description": action.describe(),
+                "commands": action.commands(),
             }
             for action in self.actions
         ]
@@ -77,11 +78,12 @@ class Plan:
 
     def to_json(self) -> dict[str, Any]:
         """The form that `plan --json` prints and a lock file holds."""
-        return {
+        document = {
             **self.choices.to_json(),
             "runtime_packages": list(self.runtime_packages),
             "steps": [step.to_json() for step in self.steps],
         }
+        return dict(public_data(document))
 
 
 class Recipe(Protocol):

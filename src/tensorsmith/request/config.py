@@ -53,7 +53,7 @@ def _from_file(path: Path, product: str, remarks: list[str]) -> list[Layer]:
         elif key.lower() in products.names():
             tables[key.lower()] = value
         else:
-            fix = f"{did_you_mean(key, products.names())} Layer for both go at the top, under no heading."
+            fix = f"{did_you_mean(key, products.names())} Settings for all products go at the top, under no heading."
             raise UsageError(f"Unknown table [{key}] in {path}.", fix)
     where = f" in {path}"
     with contextlib.chdir(path.absolute().parent):  # a path in the file is relative to the file

@@ -3,12 +3,14 @@
 import os
 import re
 import unicodedata
+from dataclasses import replace
 from typing import Any
 
 from tensorsmith.catalog import products
 from tensorsmith.request import options, values
 from tensorsmith.request.model import LATEST, TOOLS, Request
 from tensorsmith.request.options import OPTIONS, VERSION, Option
+from tensorsmith.standalone.credentials import public_data
 from tensorsmith.standalone.errors import UsageError, did_you_mean
 
 _BRANCH = re.compile(r"master|main|nightly|r[0-9]+\.[0-9]+|[0-9a-f]{7,40}")
@@ -26,8 +28,8 @@ def make_request(product: str, version: object = None, **choices: object) -> Req
             fields[option.field] = result
     if fields.get("cuda") == "none":
         fields |= {"cuda": None, "gpu": "none"}
-    if fields.get("version") == LATEST and products.get(str(product)).name != "lite":
-        del fields["version"]  # only Lite has a default other than the newest release
+    if fields.get("version") == LATEST and products.get(str(product)).default_release != "built":
+        del fields["version"]  # that is its default
     request = Request(products.get(str(product)).name, **fields)
     _check_together(request)
     return request
@@ -64,7 +66,7 @@ def read(option: Option, value: object, where: str = "") -> Any:
             return None
         return option.read(texts[0])
     except ValueError as error:
-        shown = "" if option.private else f" {value!r:.200}"
+        shown = "" if option.private or re.search("://|:.*@", str(value)) else f" {value!r:.200}"
         raise UsageError(f"Bad value{shown} for {option.name}{where}.", str(error)) from None
     except UsageError as error:
         raise UsageError(f"Bad value for {option.name}{where}: {error.message}", error.fix) from None
@@ -131,3 +133,9 @@ def check_paths(request: Request, *, tools: bool = True) -> None:
             raise UsageError(f"--{name}: {path} is a folder.", "Name a file.")
         if name == "override-repo" and not os.path.isdir(path):
             raise UsageError(f"--{name}: {path} is not a folder.", "Name the repository's folder.")
+
+
+def without_secrets(request: Request) -> Request:
+    """The request as a lock file or an exported script holds it. Remote services' logins are kept apart anyway."""
+    fields = ("repository", "mirror", "pin_deps", "bazel_args")
+    return replace(request, **{name: public_data(getattr(request, name)) for name in fields})

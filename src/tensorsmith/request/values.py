@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from urllib.parse import quote
 
 from tensorsmith.host.gpus import lookup
 from tensorsmith.request.model import LATEST
@@ -13,6 +14,12 @@ from tensorsmith.system.userinput import parse_size
 Reader = Callable[[str], str | int | bool | None]
 
 _NUMBER = r"[0-9]{1,5}(?:\.[0-9]{1,5}){0,3}"
+_URL = re.compile(r"[A-Za-z][\w.+-]*://")
+# After the login comes a host. An @ further on is taken for part of a path only where there is no login or port.
+_CLEAR_URL = re.compile(
+    r"[^:]+://(([^/?#]*@)?([^/?#@:]*|\[[^]]*\])(:[0-9]*)?([/?#][^@]*)?|[\w-]+(\.[\w-]+)+/.*|/.*)", re.DOTALL
+)
+_URL_SYNTAX = "%/:?#[]@!$&()*+,;="
 _LEAST_MEMORY = 1 << 27
 _MOST_BARE_GIB = 512
 _ARCHIVES = (".tgz", ".gz", ".xz", ".bz2", ".zst", ".tar", ".zip", ".whl")
@@ -20,6 +27,8 @@ _ARCHIVES = (".tgz", ".gz", ".xz", ".bz2", ".zst", ".tar", ".zip", ".whl")
 
 def path(value: str) -> str:
     """A path, made absolute."""
+    if _URL.match(value):
+        raise ValueError("This takes a path on this machine, not an address. Download it first.")
     return os.path.abspath(os.path.expanduser(value))
 
 
@@ -155,13 +164,37 @@ def git_ref(value: str) -> str:
 
 
 def location(value: str) -> str:
-    """A URL, or a path made absolute."""
+    """A URL, git's `host:path`, or a path made absolute."""
+    if _URL.match(value):
+        return _url(line(value))
+    if re.match(r"[^/]*:.*@", value):
+        raise ValueError("An address with a login starts with its scheme, as in https://USER:PASSWORD@HOST.")
     return line(value) if re.match(r"[\w.+@-]+:", value) else path(value)
+
+
+def _url(value: str) -> str:
+    """Percent-encode the login and the query, so that it is plain in any text where these secrets end."""
+    if not _CLEAR_URL.fullmatch(value):
+        raise ValueError(
+            "It is not clear where the login ends. Write / as %2F, ? as %3F and # as %23 in a password, "
+            "and @ as %40 in a path."
+        )
+    value = _with_logins_encoded(value)
+    address, mark, query = value.partition("?")
+    return f"{quote(address, safe=_URL_SYNTAX)}?{quote(query, safe=_URL_SYNTAX)}" if mark else value
+
+
+def _with_logins_encoded(value: str) -> str:
+    return re.sub(r"(?<=://)[^/?#]*(?=@)", lambda login: quote(login[0], safe="%:"), value)
 
 
 def mirrors(value: str) -> str:
     """Locations joined by commas, where `direct` stands for the original server."""
-    parts = [part.strip() for part in value.split(",") if part.strip()]
+    parts = [part.strip() for part in _with_logins_encoded(value).split(",") if part.strip()]
+    if "://" in value and any(re.search("[?#]" if _URL.match(part) else "@", part) for part in parts):
+        raise ValueError(
+            "A mirror has no query string. In a password, write / as %2F, ? as %3F and # as %23."
+        )
     return ",".join(part if part == "direct" else location(part) for part in parts)
 
 

@@ -9,9 +9,9 @@ from tensorsmith.plan.actions import Action
 from tensorsmith.plan.calls import Call, Invocation
 from tensorsmith.plan.placeholders import SOURCE, WORK
 from tensorsmith.standalone import patching
+from tensorsmith.standalone.credentials import without_credentials
 from tensorsmith.standalone.errors import UsageError
 from tensorsmith.standalone.files import users_file_hash
-from tensorsmith.standalone.session import without_credentials
 from tensorsmith.standalone.tensorflow import repin
 from tensorsmith.system.context import Context
 from tensorsmith.system.template import Text, show

@@ -11,8 +11,8 @@ from tensorsmith.plan.choices import Choices
 from tensorsmith.plan.placeholders import ORIGIN, SOURCE, WORK
 from tensorsmith.sources.changes import Patch
 from tensorsmith.standalone import git
+from tensorsmith.standalone.credentials import without_credentials
 from tensorsmith.standalone.files import users_file_hash
-from tensorsmith.standalone.session import without_credentials
 from tensorsmith.standalone.tensorflow import checkout, tree
 from tensorsmith.store import debian
 from tensorsmith.system.context import Context

@@ -42,7 +42,7 @@ def main(target: str, *words: str) -> int:
     except (TensorsmithError, OSError) as caught:
         error = from_os_error(caught) if isinstance(caught, OSError) else caught
         lines = [getattr(error, "output", "")[-2000:], f"error: {error.message}", error.fix]
-        print("\n".join(filter(None, lines)), file=sys.stderr)
+        print(session.mask("\n".join(filter(None, lines))), file=sys.stderr)
         return error.exit_code
     if result is not None:
         sys.stdout.buffer.write(os.fsencode(f"{result}\n"))

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from . import debian, files, process, store
+from .credentials import without_credentials
 from .debian import MIRROR_VARIABLE
 from .errors import CommandError, TensorsmithError, UnreachableError, from_os_error
 from .files import locked
-from .session import Session, without_credentials
+from .session import Session
 
 KIND = "apt"
 

@@ -13,9 +13,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import process, store
+from .credentials import without_credentials
 from .errors import TensorsmithError, UsageError
 from .files import digest, write_file
-from .session import Session, without_credentials
+from .session import Session
 
 KIND = "toolchains"
 FOLDER = "launcher"  # holds nothing else, so that it can go on PATH

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from . import places, process, store
+from .credentials import without_credentials
 from .download import mirrored
 from .errors import UsageError
 from .names import fill_names
-from .session import Session, without_credentials
+from .session import Session
 
 MIRROR_VARIABLE = "TENSORSMITH_DEBIAN_MIRROR"
 APT_FOLDER = Path("/etc/apt")

@@ -14,9 +14,9 @@ from urllib.error import HTTPError, URLError
 from urllib.parse import unquote, urlsplit
 from urllib.request import Request, build_opener
 
+from .credentials import require_complete, with_credentials, without_credentials, without_login
 from .errors import ChecksumError, UnreachableError, UsageError, from_os_error
 from .files import sha256_file
-from .session import without_credentials
 
 Progress = Callable[[int, Optional[int]], None]
 """Takes the bytes received so far, and the total where the server tells it."""
@@ -56,8 +56,8 @@ def mirrored(url: str, mirror: str | None) -> list[str]:
     With a mirror set, the original server is asked only if the list has the word `direct`.
     """
     listed = [each.strip() for each in (mirror or "").split(",") if each.strip()]
-    mirrors = [Path(each).as_uri() if each.startswith("/") else each for each in listed]
-    scheme, _, rest = without_credentials(url).partition("://")
+    mirrors = [Path(each).as_uri() if each.startswith("/") else with_credentials(each) for each in listed]
+    scheme, _, rest = without_login(url).partition("://")
     if not mirrors or scheme not in ("http", "https"):
         return [url]
     for each in mirrors:
@@ -82,6 +82,7 @@ def download(
     What a failed call received stays in `<destination>.part` for the next one to continue. The
     caller keeps two processes from fetching to one destination.
     """
+    require_complete(url)
     failures: list[str] = []
     mismatch: ChecksumError | None = None
     for address in mirrored(url, mirror):
@@ -235,7 +236,7 @@ class Transfer:
             raise TransferError(error, len(BACKOFF)) from error
 
     def _request(self, offset: int, validator: str) -> Any:
-        request = Request(without_credentials(self.url), headers={"User-Agent": "tensorsmith"})
+        request = Request(without_login(self.url), headers={"User-Agent": "tensorsmith"})
         if offset:
             request.add_header("Range", f"bytes={offset}-")
             if validator:

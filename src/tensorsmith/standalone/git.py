@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from . import download, files, process, store
+from .credentials import require_complete, with_credentials, without_credentials
 from .errors import (
     CommandError,
     TensorsmithError,
@@ -17,7 +18,7 @@ from .errors import (
     UsageError,
     from_os_error,
 )
-from .session import Session, without_credentials
+from .session import Session
 
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 _ABBREVIATED = re.compile(r"[0-9a-f]{7,39}")
@@ -112,6 +113,8 @@ def _archive(ctx: Session, address: str, commit: str, folder: Path) -> Path:
 def _ask(ctx: Session, repository: str, question: Callable[[str], _Result]) -> _Result:
     """Call `question` with each mirror of the repository until one works. A broken transfer is retried."""
     store.require_upstream(ctx, repository)
+    repository = with_credentials(repository)
+    require_complete(repository)
     if not shutil.which("git"):
         raise UnreachableError(f"Fetching {without_credentials(repository)} needs git.", "Install git.")
     failures = []

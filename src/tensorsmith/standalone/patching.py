@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from . import files, store
+from .credentials import without_credentials
 from .errors import TensorsmithError, UsageError
 from .files import users_file_hash
-from .session import Session, without_credentials
+from .session import Session
 from .trees import restore_times
 
 APPLIED = ".tensorsmith-patches"

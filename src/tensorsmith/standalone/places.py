@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from . import download
+from .credentials import without_credentials
 from .download import Progress, SlowError, Transfer, TransferError
 from .errors import ChecksumError, UnreachableError, from_os_error
 from .files import sha256_file
-from .session import without_credentials
 
 APT_HELPER = "/usr/lib/apt/apt-helper"
 THROUGH_APT = "apt:"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import shlex
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -12,14 +11,9 @@ from typing import Any, Dict
 
 from . import process
 from .cache import CacheFolder
+from .credentials import without_credentials
 
 Records = Dict[str, Dict[str, Any]]
-_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
-
-
-def without_credentials(text: str) -> str:
-    """The text with any `user:password@` taken out of its URLs."""
-    return _URL_CREDENTIALS.sub("", text) if "://" in text else text
 
 
 class Reporter:

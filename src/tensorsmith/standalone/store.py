@@ -14,10 +14,11 @@ from urllib.parse import unquote
 from . import files
 from .cache import MARKER
 from .confined import ArchiveError
+from .credentials import with_credentials, without_credentials, without_login
 from .download import Progress, download
 from .errors import ChecksumError, TensorsmithError, UnreachableError, UsageError
 from .files import locked
-from .session import Session, without_credentials
+from .session import Session
 
 DOWNLOADS = "downloads"
 ANSWERS = "answers"
@@ -141,10 +142,11 @@ def require_upstream(ctx: Session, url: str) -> None:
 
 def fetch(ctx: Session, url: str, sha256: str | None = None, *, name: str = "", version: str = "") -> Stored:
     """Return the file at `url`, from the cache if it is there, and record it as the input `name`."""
+    url = with_credentials(url)
     public = without_credentials(url)
     name = name or file_name(url)
     sha256 = checked_sha256(sha256, public) if sha256 else None
-    entry = sha256 or entry_name(public)
+    entry = sha256 or entry_name(without_login(url))
     if not sha256 and (held := pinned(ctx, name).get("sha256")) and not ctx.offline:
         _forget_unless(ctx, entry, held)
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from urllib.parse import unquote
 
 from tensorsmith.request.model import Request
+from tensorsmith.standalone.credentials import without_credentials
 from tensorsmith.standalone.errors import UsageError
-from tensorsmith.standalone.session import without_credentials
 
 _SCHEMES = {"--remote-cache": ("http", "https", "grpc", "grpcs"), "--remote-executor": ("grpc", "grpcs")}
 _ADDRESS = re.compile(

@@ -11,8 +11,9 @@ from pathlib import Path
 from tensorsmith import diagnose
 from tensorsmith.products.lite.yocto.render import FRAGMENT, IMAGE, KAS_FILE
 from tensorsmith.standalone import process
+from tensorsmith.standalone.credentials import without_credentials
 from tensorsmith.standalone.errors import CommandError, StepError, TensorsmithError, UsageError
-from tensorsmith.standalone.session import Reporter, without_credentials
+from tensorsmith.standalone.session import Reporter
 
 STEP = "bake"
 _TASK = re.compile(r"Running (?:noexec )?task (\d+) of (\d+)")

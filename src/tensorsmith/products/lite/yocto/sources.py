@@ -18,9 +18,9 @@ from tensorsmith.products.lite.source import SETTINGS, dependency_actions
 from tensorsmith.products.lite.yocto.tables import GitPin, yocto
 from tensorsmith.sources.tree import tree_actions
 from tensorsmith.standalone import archive, git, store, versions
+from tensorsmith.standalone.credentials import without_credentials
 from tensorsmith.standalone.errors import TensorsmithError, UnreachableError
 from tensorsmith.standalone.lite import pins
-from tensorsmith.standalone.session import without_credentials
 from tensorsmith.standalone.tensorflow.tree import INPUT, tree_version
 from tensorsmith.system.context import Context
 
