@@ -7,29 +7,30 @@ entries that are free of paths travel; toolchains are installed again from their
 import io
 import json
 import os
+import platform
+import re
 import shutil
 import tarfile
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from tensorsmith.build import pipeline
+from tensorsmith.host import cpu
 from tensorsmith.plan.model import Plan
 from tensorsmith.standalone import archive, files
-from tensorsmith.standalone.cache import MARKER
 from tensorsmith.standalone.confined import ArchiveError
+from tensorsmith.standalone.credentials import public_data
 from tensorsmith.standalone.errors import StepError, UsageError
-from tensorsmith.standalone.files import locked
 from tensorsmith.standalone.session import Reporter
+from tensorsmith.store import portable
 from tensorsmith.store.packages import scratch
+from tensorsmith.store.portable import PortableEntry
 from tensorsmith.system.cache import Cache
 from tensorsmith.system.context import Context
 
 FORMAT = 1
 MANIFEST = "bundle.json"
-_KINDS = ("downloads", "answers", "packages")
-_BAZEL_REPOSITORIES = ("bazel", "repositories")
 _AGAIN = "Copy it again, or make it again with `tensorsmith cache bundle`."
 
 
@@ -40,6 +41,8 @@ class Bundle:
     path: Path
     plan: dict[str, Any]
     entries: int
+    on_trust: tuple[str, ...] = ()  # what has no pin to be checked against
+    kept: tuple[str, ...] = ()  # of those, what the cache had already, with another content
 
     def to_json(self) -> dict[str, Any]:
         """The form that `--json` prints."""
@@ -48,6 +51,8 @@ class Bundle:
             "bytes": self.path.stat().st_size,
             "entries": self.entries,
             "plan": self.plan,
+            "on_trust": list(self.on_trust),
+            "kept": list(self.kept),
         }
 
 
@@ -60,20 +65,25 @@ class _Borrowing(Cache):
 
     def is_complete(self, kind: str, name: str) -> bool:
         entry = self.entry(kind, name)
-        if kind in _KINDS and not entry.exists() and self._lender.is_complete(kind, name):
+        if kind in portable.KINDS and not entry.exists() and self._lender.is_complete(kind, name):
             self._lender.hold(kind, name)
-            shutil.copytree(self._lender.entry(kind, name), entry, copy_function=_link_or_copy)
+            shutil.copytree(self._lender.entry(kind, name), entry, copy_function=portable.link_or_copy)
         return super().is_complete(kind, name)
 
 
 def create(plan: Plan, path: Path, cache: Cache, reporter: Reporter) -> Bundle:
     """Fetch all that a plan needs, and pack it. What was fetched also stays in `cache`."""
+    if (arch := plan.choices.build_host.arch) != (own := cpu.canonical_arch(platform.machine())):
+        raise UsageError(
+            f"A bundle for a machine that is {arch} cannot be made on one that is {own}.",
+            f"Make it on a machine that is {arch}. Lite can also be cross-built here, with --board.",
+        )
     with scratch(Context(cache), f"bundle-{plan.folder_name}") as folder:
         inner = _Borrowing(folder / "cache", cache)
         try:
             final = pipeline.gather(plan, pipeline.context_for(plan, inner, reporter))
             reporter.activity("Pack the bundle")
-            return _pack(inner.root, final, path)
+            return _pack(inner, final, path)
         except StepError as failure:
             kept = cache.folder("logs", "bundle") / os.path.basename(failure.log)
             files.copy_file(Path(failure.log), kept)
@@ -81,8 +91,8 @@ def create(plan: Plan, path: Path, cache: Cache, reporter: Reporter) -> Bundle:
             raise
         finally:
             inner.release()
-            for entry, names in _contents(inner.root).items():
-                _adopt(inner.root, entry, names, cache)
+            for entry in portable.entries_of(inner):
+                entry.copy_to(cache, refresh=True)
 
 
 def may_replace(path: Path) -> bool:
@@ -106,61 +116,54 @@ def add_to(cache: Cache, path: Path) -> Bundle:
             raise UsageError(error.message, _AGAIN) from None
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             raise UsageError(f"{path} is not a bundle: it has no readable {MANIFEST}.", _AGAIN) from None
-        contents = _contents(folder)
-        found = dict(_hashes(folder, contents))
+        if not _describes_a_plan(plan):
+            raise UsageError(f"{path} is damaged: it does not say what it is for.", _AGAIN)
+        entries = portable.entries_of(Cache(folder))
+        found = _hashes(entries)
         if wrong := sorted(name for name in {*found, *listed} if found.get(name) != listed.get(name)):
             raise UsageError(f"{path} is damaged: {wrong[0]} is missing or altered.", _AGAIN)
-        for entry, names in contents.items():
-            _adopt(folder, entry, names, cache)
-    return Bundle(path, plan, len(contents))
-
-
-def _contents(root: Path) -> dict[tuple[str, str], list[Path]]:
-    """The complete entries that may travel, each with its ordinary files, the marker last."""
-    entries = [entry for kind in _KINDS for entry in sorted(root.glob(f"{kind}/[!.]*"))]
-    contents = {}
-    for entry in (*entries, root.joinpath(*_BAZEL_REPOSITORIES)):
-        if (entry / MARKER).is_file() and entry.resolve() == entry:
-            inside = (path for path in entry.rglob("*") if path.is_file() and not path.is_symlink())
-            names = sorted(
-                (path.relative_to(entry) for path in inside), key=lambda name: (name == Path(MARKER), name)
+        if altered := next((entry for entry in entries if not entry.is_intact()), None):
+            message = (
+                f"{path} was altered: {altered.kind}/{altered.name} does not hold the file that it names."
             )
-            contents[entry.parent.name, entry.name] = names
-    return contents
+            raise UsageError(message, _AGAIN)
+        # Lists go first: an old one is judged by the packages that the cache had before.
+        for entry in sorted(entries, key=lambda entry: not entry.is_taken_on_trust):
+            entry.copy_to(cache)
+        kept = (entry.title for entry in entries if entry.is_taken_on_trust and entry.differs_in(cache))
+        return replace(_described(path, plan, entries), kept=tuple(kept))
 
 
-def _hashes(root: Path, contents: dict[tuple[str, str], list[Path]]) -> Iterator[tuple[str, str]]:
-    for entry, names in contents.items():
-        for name in (Path(*entry, name) for name in names):
-            yield str(name), files.sha256_file(root / name)
+def _describes_a_plan(plan: dict[str, Any]) -> bool:
+    return all(
+        isinstance(word := plan.get(key), str) and re.fullmatch(r"[\w.+-]+", word)
+        for key in ("product", "version")
+    )
 
 
-def _pack(root: Path, plan: Plan, path: Path) -> Bundle:
-    contents = _contents(root)
-    hashes = dict(_hashes(root, contents))
-    choices = plan.choices.to_json()
+def _described(path: Path, plan: dict[str, Any], entries: list[PortableEntry]) -> Bundle:
+    return Bundle(
+        path, plan, len(entries), tuple(entry.title for entry in entries if entry.is_taken_on_trust)
+    )
+
+
+def _hashes(entries: list[PortableEntry]) -> dict[str, str]:
+    return {
+        f"{entry.kind}/{entry.name}/{name}": files.sha256_file(entry.folder / name)
+        for entry in entries
+        for name in entry.files()
+    }
+
+
+def _pack(cache: Cache, plan: Plan, path: Path) -> Bundle:
+    entries = portable.entries_of(cache)
+    hashes = _hashes(entries)
+    choices = public_data(plan.choices.to_json())
     manifest = json.dumps({"format": FORMAT, "plan": choices, "sha256": hashes}, indent=1).encode()
-    with files.replacing(path) as temporary, tarfile.open(temporary, "w", dereference=True) as tar:
+    with files.replacing(path.resolve()) as temporary, tarfile.open(temporary, "w", dereference=True) as tar:
         header = tarfile.TarInfo(MANIFEST)
         header.size = len(manifest)
         tar.addfile(header, io.BytesIO(manifest))
         for name in hashes:
-            tar.add(root / name, name)
-    return Bundle(path, choices, len(contents))
-
-
-def _adopt(root: Path, entry: tuple[str, str], names: list[Path], cache: Cache) -> None:
-    """Move an entry's files over whatever the cache has of it, one by one, so that it is never half there."""
-    cache.hold(*entry)
-    with locked(cache.lock_path(*entry, "make")):
-        for name in names:
-            target = cache.entry(*entry) / name
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(root.joinpath(*entry, name), target)
-
-
-def _link_or_copy(source: str, target: str) -> None:
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copyfile(source, target)
+            tar.add(cache.root / name, name)
+    return _described(path, choices, entries)

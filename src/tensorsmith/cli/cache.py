@@ -2,11 +2,13 @@
 
 import argparse
 import shlex
+import textwrap
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from tensorsmith.build import bundle, pipeline
 from tensorsmith.cli import plan as plan_command
 from tensorsmith.cli.output import Output
 from tensorsmith.cli.progress import reporting
@@ -141,7 +143,6 @@ def _add_bundle_commands(add_parser: Callable[..., argparse.ArgumentParser]) -> 
 
 
 def _bundle(args: argparse.Namespace, cache: Cache, out: Output) -> int:
-    from tensorsmith.build import bundle, pipeline
 
     plan = plan_command.plan_from(args)
     path = Path(args.out).expanduser().absolute()
@@ -162,7 +163,6 @@ def _bundle(args: argparse.Namespace, cache: Cache, out: Output) -> int:
 
 
 def _import(args: argparse.Namespace, cache: Cache, out: Output) -> int:
-    from tensorsmith.build import bundle
 
     taken = bundle.add_to(cache, Path(args.file).expanduser().absolute())
     if out.json:
@@ -170,7 +170,22 @@ def _import(args: argparse.Namespace, cache: Cache, out: Output) -> int:
     else:
         what = f"{taken.plan.get('product')} {taken.plan.get('version')}"
         out.line(f"Imported {taken.entries} entries for {what} into {cache.root}.")
+        _show_titles(
+            "These have no pin, and are taken on trust unless you build with --lock:", taken.on_trust, out
+        )
+        _show_titles("The cache keeps its own, different copy of these:", taken.kept, out)
+        if taken.kept:
+            out.line(
+                "For the bundle's, run `tensorsmith cache clean answers downloads packages` and import again."
+            )
         out.line(
             f"Build with `tensorsmith build {what} --offline` and the choices that the bundle was made for."
         )
     return 0
+
+
+def _show_titles(heading: str, titles: Sequence[str], out: Output) -> None:
+    if titles:
+        out.line(heading)
+    for title in titles:
+        out.line(f"  {textwrap.shorten(title, 76, placeholder=' ...')}")

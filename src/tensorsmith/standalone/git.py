@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 import shutil
+import tarfile
 import time
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -38,8 +41,27 @@ def fetch(ctx: Session, repository: str, ref: str, *, name: str) -> Path:
 
     file = store.fetched(ctx, store.entry_name("git", commit), f"{public} at {ref}", obtain)
     commit = file.path.name.partition(".")[0]
-    store.record(ctx, name, origin="upstream", url=public, version=ref, commit=commit, sha256=file.sha256)
+    held = store.pinned(ctx, name)
+    if held.get("commit") == commit and "content" not in held and held.get("sha256") != file.sha256:
+        ctx.notice(f"The lock file has no hash of the files of {name}, so the cached copy is taken on trust.")
+    with store.evicted_if_unusable(ctx, file.path):
+        hashes = {"sha256": file.sha256, "content": _content_hash(file.path)}
+    store.record(ctx, name, origin="upstream", url=public, version=ref, commit=commit, **hashes)
     return file.path
+
+
+def _content_hash(archive: Path) -> str:
+    """A hash of the names, kinds and contents of an archive's members."""
+    members = []
+    try:
+        with tarfile.open(archive) as tar:
+            for member in tar:
+                stream = tar.extractfile(member) if member.isfile() else None
+                content = hashlib.sha256(stream.read()).hexdigest() if stream else member.linkname
+                members.append((member.name, member.type.decode(), bool(member.mode & 0o100), content))
+    except (tarfile.TarError, EOFError, zlib.error) as error:
+        raise UsageError(f"{archive} is damaged: {error}.", "Run the command again.") from None
+    return files.digest(members, length=64)
 
 
 def commit_of(ctx: Session, repository: str, ref: str, *, name: str, refresh: bool = False) -> str:

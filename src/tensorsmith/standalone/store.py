@@ -22,6 +22,7 @@ from .session import Session
 
 DOWNLOADS = "downloads"
 ANSWERS = "answers"
+ANSWER_FILE = "answer.json"
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -199,8 +200,8 @@ def pinned(ctx: Session, name: str, section: str = "inputs") -> dict[str, Any]:
 def record(ctx: Session, name: str, *, section: str = "inputs", **facts: str) -> None:
     """Put an input in the lock file. When repeating a lock file, refuse one that differs from it."""
     before = pinned(ctx, name, section)
-    # A commit's archive is packed here, and its bytes depend on the version of git.
-    key = "commit" if "commit" in facts and "commit" in before else "sha256"
+    # The bytes of a commit's archive depend on the version of git, so the files inside it are compared.
+    key = next((key for key in ("content", "commit") if key in facts and key in before), "sha256")
     if before and before.get(key) != facts[key]:
         raise ChecksumError(
             f"{name} has {key} {facts[key]}, but the lock file holds {before.get(key)}.",
@@ -228,8 +229,13 @@ def recall(ctx: Session, *question: object) -> Any:
     name = entry_name(*question)
     if not ctx.cache.is_complete(ANSWERS, name):
         return None
+    return read_answer(ctx.cache.folder(ANSWERS, name))
+
+
+def read_answer(folder: Path) -> Any:
+    """The answer in an entry's folder; None if it is damaged."""
     try:
-        answer, check = json.loads((ctx.cache.folder(ANSWERS, name) / "answer.json").read_bytes())
+        answer, check = json.loads((folder / ANSWER_FILE).read_bytes())
     except (OSError, ValueError, TypeError):
         return None
     return answer if check == entry_name(answer) else None
@@ -238,4 +244,4 @@ def recall(ctx: Session, *question: object) -> Any:
 def remember(ctx: Session, answer: object, *question: object) -> None:
     """Keep a server's answer, so that it need not be asked again and offline builds can do without it."""
     folder = ctx.cache.folder(ANSWERS, entry_name(*question))
-    files.write_file(folder / "answer.json", json.dumps([answer, entry_name(answer)]))
+    files.write_file(folder / ANSWER_FILE, json.dumps([answer, entry_name(answer)]))
