@@ -155,6 +155,7 @@ def build(
     until: str | None = None,
     install: bool = False,
     prefix: StrPath | None = None,
+    mend: bool = True,
     cache: StrPath | None = None,
     reporter: Reporter | None = None,
 ) -> BuildResult:
@@ -166,6 +167,7 @@ def build(
     chosen = plan(what) if isinstance(what, Request) else what
     with _context(cache, reporter) as plain:
         ctx = pipeline.context_for(chosen, plain.cache, plain.reporter)
+        ctx.mend = mend
         return pipeline.run(
             chosen, ctx, Path(os.path.abspath(out)), until=until, install_it=install, prefix=folder
         )

@@ -15,7 +15,7 @@ from tensorsmith.request.model import Request
 from tensorsmith.request.normalise import without_secrets
 from tensorsmith.standalone.credentials import public_data
 from tensorsmith.standalone.errors import UsageError
-from tensorsmith.standalone.files import sha256_file, write_file
+from tensorsmith.standalone.files import digest, sha256_file, write_file
 from tensorsmith.standalone.session import Records
 from tensorsmith.system.userinput import read_text
 
@@ -33,7 +33,7 @@ RUN_SETTINGS = (
     "remote_executor",
     "remote_headers",
 )
-_HEADER = ("format", "tensorsmith", "wheel", "archive", "request", "target", "plan")
+_HEADER = ("format", "tensorsmith", "wheel", "archive", "request", "target", "plan", "mends")
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,7 @@ def write(plan: Plan, records: Records, artifact: Path, target: Host | None) -> 
         "target": host_file.to_json(target) if target else None,
         "plan": plan.to_json(),
         **public_data(records),
+        "mends": public_data(list(records.get("mends", {}).values())),
     }
     path = artifact.with_name(NAME)
     other = _artifact_of(path)
@@ -75,12 +76,21 @@ def read(path: Path) -> Lock:
             raise UsageError(message, "Upgrade tensorsmith.")
         target = host_file.from_json(document["target"]) if document.get("target") else None
         records = {key: dict(value) for key, value in document.items() if key not in _HEADER}
+        if mends := document.get("mends"):
+            records["mends"] = {digest(mend): _checked_mend(mend) for mend in mends}
         return Lock(_request(document["request"]), target, records)
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         detail = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise UsageError(
             f"{path} is not a lock file: {detail}.", f"Give the {NAME} that a build wrote."
         ) from None
+
+
+def _checked_mend(mend: dict[str, Any]) -> dict[str, Any]:
+    lists = [[mend["cause"]], mend["files"], mend["flags"], mend.get("removed", [])]
+    if not all(isinstance(words, list) and all(isinstance(word, str) for word in words) for words in lists):
+        raise ValueError("one of its mends has a value of the wrong type")
+    return mend
 
 
 def _request(stored: dict[str, Any]) -> Request:

@@ -45,6 +45,7 @@ class BuildResult:
     installed_into: str | None = None
     archive: Path | None = None  # of a library, in place of `wheel`
     prefix: Path | None = None  # where the archive was also unpacked
+    mends: tuple[dict[str, Any], ...] = ()
 
     @property
     def artifact(self) -> Path | None:
@@ -71,6 +72,7 @@ class BuildResult:
             "installed_into": self.installed_into,
             "steps": steps,
             "checks": self.checks or {},
+            "mends": list(self.mends),
             "plan": self.plan.to_json(),
         }
 
@@ -132,7 +134,8 @@ def run(
         install.install(made, python, offline=ctx.offline)
     unpacked = install.unpack(made, prefix) if prefix and made and lock else None
     wheel, archive = (made, None) if plan.artifact_key == "wheel" else (None, made)
-    return BuildResult(plan, work, steps, wheel, lock, records.get("checks"), python, archive, unpacked)
+    mends = tuple(records.get("mends", {}).values())
+    return BuildResult(plan, work, steps, wheel, lock, records.get("checks"), python, archive, unpacked, mends)
 
 
 def gather(plan: Plan, ctx: Context) -> Plan:

@@ -10,7 +10,8 @@ from itertools import takewhile
 from pathlib import Path
 
 from tensorsmith.build.journal import FinishedStep, Journal, fingerprint, key_of
-from tensorsmith.diagnose import explain_file
+from tensorsmith.diagnose import explain
+from tensorsmith.engines.mending.mender import last_try
 from tensorsmith.plan.actions import Action
 from tensorsmith.plan.model import Step
 from tensorsmith.standalone.cache import MARKER
@@ -151,7 +152,7 @@ class Runner:
             with log.open("a", encoding="utf-8", errors="backslashreplace") as stream:
                 print(self.ctx.mask(f"tensorsmith: {cause.message}"), file=stream)
             if not findings:
-                found = explain_file(log, self._product)
+                found = explain(last_try(log), self._product)
                 vague = () if isinstance(cause, CommandError) else ("unknown",)
                 findings = tuple(finding for finding in found if finding.cause not in vague)
         cause.message, cause.fix = self.ctx.mask(cause.message), self.ctx.mask(cause.fix)

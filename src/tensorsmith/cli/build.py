@@ -22,6 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--out", metavar="DIR", default="dist", help="where the result and its lock file go (default: dist)")
     add("--until", metavar="STEP", help="stop after this step")
     add("--lock", metavar="FILE", help="repeat the build that this lock file describes")
+    add("--no-mend", action="store_true", help="apply no cures to files that fail to compile")
     add("--install", action="store_true", help="install the wheel into the active Python environment")
     add("--prefix", metavar="DIR", help="also unpack a library into this folder")
 
@@ -40,6 +41,7 @@ def run(args: argparse.Namespace, out: Output) -> int:
             until=args.until,
             install=args.install,
             prefix=args.prefix,
+            mend=not args.no_mend,
             reporter=reporter,
         )
     _show(result, args.until, out)
@@ -72,6 +74,8 @@ def _show(result: api.BuildResult, until: str | None, out: Output) -> None:
         if result.artifact:
             out.line(f"{'Wheel' if result.wheel else 'Archive'}, not yet verified: {result.artifact}")
         return
+    if mended := {file for mend in result.mends for file in mend["files"]}:
+        out.line(f"Mended:    {len(mended)} of the files; `mends` in the lock file says how", "yellow")
     out.line(f"Lock file: {result.lock}")
     if result.archive:
         out.line(f"Archive:   {result.archive}", "green")

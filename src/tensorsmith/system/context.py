@@ -24,6 +24,7 @@ class Context(Session):
     locked: Records = field(default_factory=dict)
     secrets: tuple[str, ...] = ()
     replaced_files: dict[Path, tuple[str, int]] = field(default_factory=dict, repr=False)
+    mend: bool = True  # whether a compile may apply the catalog's cures to the files that fail
 
     def text(self, text: Text) -> str:
         """A text's value."""

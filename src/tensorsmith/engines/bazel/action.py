@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from tensorsmith.engines.bazel import command, folders, remote
 from tensorsmith.engines.bazel.command import HEAP_LEAST, HEAP_MOST, HEAP_SHARE, BazelSettings
 from tensorsmith.engines.bazel.run import BazelRun, fingerprint
+from tensorsmith.engines.mending import mender
 from tensorsmith.plan.actions import Action, Run
 from tensorsmith.plan.choices import Choices
 from tensorsmith.plan.placeholders import BAZEL, CACHE, ENV_BIN, HOST_PATH, MEMORY_MB, SOURCE
@@ -27,7 +28,8 @@ class BazelBuild(command.BuildCommand, Action):
     """Fetch what the targets need, then build them."""
 
     def inputs(self, ctx: Context) -> list[str]:
-        return [fingerprint(name, ctx.path(folder)) for name, folder in self.settings.user_repos.items()]
+        repos = [fingerprint(name, ctx.path(folder)) for name, folder in self.settings.user_repos.items()]
+        return [*repos, *(mender.inputs(ctx) if self.mend_files else [])]
 
     def run(self, ctx: Context) -> None:
         BazelRun(self, ctx).build()
@@ -83,6 +85,7 @@ def bazel_build(
     name: str = "main",
     env: Mapping[str, Text] | None = None,
     repos: Mapping[str, Text] | None = None,
+    mend_files: bool = True,
 ) -> BazelBuild:
     """Build `targets` with a recipe's `options`, under the limits and wishes in `choices`."""
     if choices.bazel is None:
@@ -111,4 +114,5 @@ def bazel_build(
         repos or {},
         request.sources,
         disk,
+        mend_files,
     )

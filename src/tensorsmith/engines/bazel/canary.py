@@ -59,6 +59,7 @@ def canary_step(choices: Choices, options: Sequence[Text]) -> Step:
             options,
             workspace=WORKSPACE,
             name="canary" if origin == "distro" else "main",
+            mend_files=False,  # what fails here would fail in every file
         ),
         *_checks(choices),
     )

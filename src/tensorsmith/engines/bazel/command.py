@@ -142,6 +142,7 @@ class BuildCommand:
     repos: Mapping[str, Text] = field(default_factory=dict)
     sources: str = field(default="auto", compare=False)
     disk: folders.Disk = field(default=folders.Disk(), compare=False)
+    mend_files: bool = field(default=True, compare=False)
 
     def describe(self) -> str:
         names = (target.rpartition(":")[2] for target in self.targets)

@@ -10,8 +10,10 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from tensorsmith.engines.bazel import command, folders, remote
+from tensorsmith.engines.bazel import command, folders, mends, remote
 from tensorsmith.engines.bazel.memory import MB, MemoryShortError, MemoryWatch
+from tensorsmith.engines.mending.failures import FailureReader
+from tensorsmith.engines.mending.mender import Mender
 from tensorsmith.plan.placeholders import BAZEL, ENV_BIN, HOST_PATH, JOBS, MEMORY_MB, ORIGIN
 from tensorsmith.standalone import supervise
 from tensorsmith.standalone.download import mirrored
@@ -60,10 +62,12 @@ class Transcript:
         self.actions: dict[str, int] = {}  # by runner: "local", "remote", "remote cache hit", ...
         self.not_downloaded: list[str] = []
         self.network_fault = False
+        self.failed = FailureReader()
         self._memory = self._heap = False
 
     def read_line(self, line: str) -> None:
         """Take in one line."""
+        self.failed.read_line(line)
         if found := _PROGRESS.match(line):
             done, total = (int(re.sub("[,.]", "", number)) for number in found.groups())
             if total > _PACE_AFTER:
@@ -127,7 +131,8 @@ class BazelRun:
             if self._downloads or not compile_too:
                 self._run_with_retries("Fetch and analyse the dependencies", "--nobuild")
             if compile_too:
-                self._report(self._run_with_retries(self._action.describe()))
+                mender = mends.mender_for(ctx, self._action) if self._action.mend_files else None
+                self._report(self._run_with_retries(self._action.describe(), mender=mender))
             else:
                 self._keep_wheels()
         finally:
@@ -168,30 +173,38 @@ class BazelRun:
         useful = [folder for folder in theirs.split(":") if os.path.normpath(folder) in found]
         return ":".join(dict.fromkeys([*ours, *useful, "/usr/bin", "/bin"]))
 
-    def _run_with_retries(self, title: str, *extra: str) -> Transcript:
+    def _run_with_retries(self, title: str, *extra: str, mender: Mender | None = None) -> Transcript:
         """Run one command until it succeeds or nothing is left to try. Bazel keeps what was finished."""
         ctx, pauses = self._ctx, list(FETCH_PAUSES)
         while True:
             ctx.activity(title)
             transcript = Transcript(ctx.progress)
-            result = self._attempt(transcript, extra)
+            mending = ["--keep_going", *mends.options(ctx, mender, self._version)] if mender else []
+            result = self._attempt(transcript, [*extra, *mending])
             if result.returncode == 0:
+                if mender:
+                    mender.record()
                 return transcript
+            failures = mends.failed_files(transcript.failed)
             if transcript.ran_out_of_heap(result.returncode):
                 if self._heap >= (most := self._memory * 3 // 4):
                     raise self._failure(result, transcript)
                 self._heap = min(2 * self._heap, most)
                 ctx.notice(f"Bazel's own memory ran out. Continuing with a heap of {self._heap} MB.")
-            elif transcript.ran_out_of_memory(result.returncode) and self._jobs > 1:
+            elif transcript.ran_out_of_memory(result.returncode) and self._jobs > 1 and ctx.mend:
                 self._jobs //= 2
                 ctx.notice(f"The build ran out of memory. Continuing with --jobs {self._jobs}.")
+                if mender:
+                    mender.mend(failures, fewer_jobs=True)
             elif transcript.network_fault and pauses:
                 ctx.notice(f"A download broke off. Trying again in {pauses[0]} s.")
                 time.sleep(pauses.pop(0))
-            else:
+            elif not (mender and failures) or transcript.not_downloaded:
                 raise self._failure(result, transcript)
+            elif not mender.mend(failures):
+                raise mender.failure(failures, result.returncode, result.output)
 
-    def _attempt(self, transcript: Transcript, extra: tuple[str, ...]) -> Result:
+    def _attempt(self, transcript: Transcript, extra: list[Text]) -> Result:
         ctx, action = self._ctx, self._action
         ctx.bind(JOBS, str(self._jobs))
         ctx.bind(command.HEAP_MB, str(self._heap))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensorsmith.catalog.rows import matching
+from tensorsmith.engines.ninja import NinjaBuild
 from tensorsmith.plan.actions import STANDALONE, Action, Link, Remove, Run, WriteFile, resource, script
 from tensorsmith.plan.choices import Choices
 from tensorsmith.plan.model import Step
@@ -27,9 +28,8 @@ from tensorsmith.standalone.fastbuild.groups import Family
 from tensorsmith.system.template import Text, cat, ref
 from tensorsmith.toolchain.provision import CCACHE_DIR
 
-_PROGRESS = r"\[(\d+)/(\d+)\]"
 _OPS, _OPS_HEADER = "ops", "selected_ops.h"  # in the build folder
-_DRIVER = ("__init__", "__main__", "graph", "groups", "link", "ninja")
+_DRIVER = ("__init__", "__main__", "graph", "groups", "link", "mends", "ninja")
 # NumPy's come first: Debian's python3-numpy links its own, which may be NumPy 1's, into Python's folder.
 _FIND_HEADERS = {
     "numpy": "import numpy; print(numpy.get_include())",
@@ -51,7 +51,7 @@ def configure_step(choices: Choices, cross: Cross = NATIVE) -> Step:
 
 def compile_step(choices: Choices, cross: Cross = NATIVE) -> Step:
     """Build the extension module: with plain Ninja, or through the fast build."""
-    build = _plain_actions(cross) if choices.request.plain else _fast_actions(choices, cross)
+    build = _plain_actions(choices, cross) if choices.request.plain else _fast_actions(choices, cross)
     if choices.compiler.origin == "source":  # such a compiler points the module at its own folder
         build.append(Run((ENV_BIN / "patchelf", "--remove-rpath", library()), "Remove the run path"))
     return Step("compile", (*_header_actions(choices, cross), *build), outputs=(library(),))
@@ -84,9 +84,9 @@ def fast_rules(choices: Choices, cross: Cross = NATIVE) -> dict[str, Any]:
     }
 
 
-def _plain_actions(cross: Cross) -> list[Action]:
+def _plain_actions(choices: Choices, cross: Cross) -> list[Action]:
     command = (ENV_BIN / "ninja", "-j", JOBS, lite_settings().target)
-    return [Run(command, "Compile", BUILD, _environment(cross), progress=_PROGRESS)]
+    return [NinjaBuild(command, "Compile", BUILD, _environment(cross), user_flags=choices.request.copts)]
 
 
 def _fast_actions(choices: Choices, cross: Cross) -> list[Action]:
@@ -103,7 +103,10 @@ def _fast_actions(choices: Choices, cross: Cross) -> list[Action]:
         actions += _select_operators(choices.request.ops_from)
         command += ["--defer-from", BUILD / f"{_OPS}/unneeded.txt"]
     env = {**_environment(cross), **_ccache_settings(choices), "PYTHONPATH": scripts}
-    return [*actions, Run(tuple(command), "Compile", BUILD, env, progress=_PROGRESS)]
+    return [
+        *actions,
+        NinjaBuild(tuple(command), "Compile", BUILD, env, fast=True, user_flags=choices.request.copts),
+    ]
 
 
 def _ccache_settings(choices: Choices) -> dict[str, Text]:

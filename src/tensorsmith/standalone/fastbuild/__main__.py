@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from . import graph, groups, ninja
+from . import graph, groups, mends, ninja
 from .link import link
 
 _LINKS = "in"
@@ -92,16 +92,24 @@ class Builder:
         """Compile until every group has an object: first without its culprits, then file by file."""
         options = self.options
         job_mb = (options.memory_mb - _OWN_MB) // options.jobs
+        known = {each.path for each in grouped if groups.matches(each.path, self.rules.get("alone", []))}
+        arranged = groups.arrange(grouped, self.families, known, options.jobs, job_mb)
+        arranged += groups.arrange(single, [], known, options.jobs, job_mb)
+        mended = mends.read(options.mends, [each.path for each in (*grouped, *single)])
+        large = {path for path, mend in mended.items() if mend.large}
         failed_before: set[str] = set()
+        broken: list[groups.Unit] = []  # single files that do not compile; all the rest is still compiled
         while True:
             alone = set(self.clashes.read_text(encoding="utf-8").splitlines())
-            alone |= {each.path for each in grouped if groups.matches(each.path, self.rules.get("alone", []))}
-            units = groups.arrange(grouped, self.families, alone, options.jobs, job_mb)
-            units += groups.arrange(single, [], alone, options.jobs, job_mb)
-            ninja.write(units, [word for word in options.launcher if word])
-            if ninja.run(options.ninja, units, options.jobs):
-                sys.exit(1)
+            units = [unit for unit in mends.separated(arranged, alone, mended) if unit not in broken]
+            ninja.write(units, [word for word in options.launcher if word], large)
+            status = ninja.run(options.ninja, units, options.jobs)
             failed = [unit for unit in units if not os.path.exists(ninja.object_path(unit))]
+            if status:
+                broken += [unit for unit in failed if len(unit.paths) == 1]
+                failed = [unit for unit in failed if len(unit.paths) > 1]
+            if (status or broken) and not (broken and failed):
+                sys.exit(1)
             if not failed:
                 return units
             for unit in failed:
@@ -135,6 +143,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("target", help="CMake's name for the shared library")
     parser.add_argument("--rules", type=Path, required=True, help="families and flags, as JSON")
     parser.add_argument("--defer-from", type=Path, help="more files to compile only if needed")
+    parser.add_argument("--mends", type=Path, help="other flags for single files, as JSON")
     parser.add_argument("--only", action="append", metavar="PATTERN", help="compile these files and stop")
     parser.add_argument("--folder", nargs=2, action="append", default=[], metavar=("NAME", "PATH"))
     parser.add_argument("--launcher", action="append", default=[], help="such as ccache")

@@ -8,10 +8,11 @@ import re
 import shlex
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from .groups import Unit, unity_text
+from .mends import POOL
 
 FOLDER = "fast"
 _FILE = f"{FOLDER}/build.ninja"
@@ -31,10 +32,12 @@ def log_path(unit: Unit) -> Path:
     return Path(object_path(unit)).with_suffix(".log")
 
 
-def write(units: Sequence[Unit], launcher: Sequence[str]) -> None:
+def write(units: Sequence[Unit], launcher: Sequence[str], large: Collection[str] = ()) -> None:
     """Write the Ninja file. Ninja starts edges of equal depth in the order they are declared."""
     lines = [
         f"builddir = {FOLDER}",
+        f"pool {POOL}",
+        "  depth = 1",
         "rule compile",
         "  command = $run",
         "  description = Compiled $out",
@@ -47,8 +50,11 @@ def write(units: Sequence[Unit], launcher: Sequence[str]) -> None:
         command = " ".join(map(shlex.quote, words))
         if len(unit.paths) > 1:
             command = f"rm -f {output}; {command} 2>{log_path(unit)} || : >{output}.d"
+        else:
+            command = f"rm -f {output}; {command}"
         escaped = re.sub(r"([$ :])", r"$\1", source)
         lines += [f"build {output}: compile {escaped}", f"  run = {command.replace('$', '$$')}"]
+        lines += [f"  pool = {POOL}"] if unit.paths[0] in large else []
     Path(_FILE).write_bytes(os.fsencode("\n".join(lines) + "\n"))
 
 
@@ -56,7 +62,7 @@ def run(ninja: str, units: Sequence[Unit], jobs: int) -> int:
     """Compile what is out of date. Progress is `[done/total]` in estimated seconds of work."""
     weights = {object_path(unit).encode(): unit.seconds for unit in units}
     environment = {**os.environ, "NINJA_STATUS": "[%f/%t] "}
-    command = [ninja, "-f", _FILE, "-j", str(jobs)]
+    command = [ninja, "-f", _FILE, "-j", str(jobs), "-k", "0"]
     stale = _STATUS.findall(subprocess.check_output([*command, "-n"], env=environment))
     done, total = 0.0, sum(weights[name] for name in stale)
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as process:
