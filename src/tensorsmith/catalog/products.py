@@ -22,6 +22,10 @@ class Engine(Row):
 
     name: str
     recipe: str  # the module, in the product's folder, that makes the steps
+    variant_of: str = ""  # the engine that it takes the place of, and whose name users know it by
+    chosen_by: str = ""  # the flag that selects such a variant
+    releases: Range = ""  # those that it can build, if not all of the product's
+    model_folders: bool = False  # whether a model for --ops-from may be a folder
     tools: tuple[Literal["bazel", "cuda"], ...] = ()  # besides a compiler and Python
     options: tuple[str, ...] = ()  # the flags that it acts on, besides those that every build takes
     not_with_plain: tuple[str, ...] = ()  # those of them that do nothing beside --plain
@@ -57,6 +61,16 @@ class Library(Row):
 
 
 @dataclass(frozen=True, kw_only=True)
+class CondaBuild(Row):
+    """A release of a product that conda-forge has built."""
+
+    version: Version
+    packages: tuple[str, ...]
+    arch: str = "x86_64"
+    gpus: Range | None = None  # the compute capabilities of its CUDA build, if one is known
+
+
+@dataclass(frozen=True, kw_only=True)
 class Product(Row):
     """Something that `build` makes."""
 
@@ -74,6 +88,7 @@ class Product(Row):
     aliases: tuple[str, ...] = ()
     too_old: str = ""  # why earlier releases cannot be built
     default_release: Literal["newest", "built"] = "newest"
+    conda: tuple[CondaBuild, ...] = ()  # newest first
     position: int = 100  # in lists of products
 
     def __post_init__(self) -> None:
@@ -88,7 +103,7 @@ class Product(Row):
 
     def takes(self, option: str) -> bool:
         """Whether any of its engines acts on a flag."""
-        return any(option in self.engine[name].options for name in self.engines)
+        return any(option in engine.options for engine in self.engine.values())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,6 +117,7 @@ class Cost(Conditional):
     per_arch: Span = (0, 0)
     base_gib: float
     job_gib: Span
+    largest_job_gib: float = 0  # what the largest file takes to compile, if more than `job_gib`
     disk_gib: Span
     cuda_disk_gib: Span = (0, 0)
 

@@ -48,6 +48,8 @@ def run(args: argparse.Namespace, out: Output) -> int:
 def show_choices(choices: Choices, out: Output, *, reasons: bool) -> None:
     """Print what was chosen, as a table with the reasons or else in one line."""
     rows = summary_rows(choices)
+    if choices.prebuilt:
+        out.line(choices.prebuilt, "yellow")
     out.line(
         f"{choices.product} {choices.version} for {choices.request.board or choices.target.arch}", "bold"
     )

@@ -128,7 +128,9 @@ def _script(plan: Plan) -> str:
     """The script, carrying the user's patches and models, since a container may not see them."""
     request = plan.choices.request
     archives = (item.partition("=")[2] for item in request.pin_deps)
-    paths = [*request.patches, *request.ops_from, *(path for path in archives if path.startswith("/"))]
+    # Of a SavedModel's folder, the build needs only the graph.
+    models = (f"{model}/saved_model.pb" if Path(model).is_dir() else model for model in request.ops_from)
+    paths = [*request.patches, *models, *(path for path in archives if path.startswith("/"))]
     lines = []
     for path in paths:
         content = here_document(base64.encodebytes(Path(path).read_bytes()).decode())

@@ -97,6 +97,7 @@ class Choices:
     proof: Proof = "documented"
     version_why: str = ""
     engine: str = "bazel"  # or "cmake"
+    variant: str = ""  # the product's variant of that engine, if a flag chose one
     bazel: Choice | None = None
     cuda: Choice | None = None
     cudnn: Choice | None = None
@@ -118,6 +119,7 @@ class Choices:
     tree: TreeFacts | None = None
     board: BoardChoice | None = None
     newer_releases: str = ""  # a sentence on them, where the default release is not the newest
+    prebuilt: str = ""  # a sentence on a packager's build that would do instead
     debian_by_default: bool = False  # `--sources auto` takes Debian's files
     extra_cpu_features: frozenset[str] = frozenset()  # beyond `cpu`, for kernels that are chosen at run time
 
@@ -134,7 +136,7 @@ class Choices:
     @property
     def engine_facts(self) -> products.Engine:
         """What the product declares about this engine."""
-        return products.get(self.product).engine[self.engine]
+        return products.get(self.product).engine[self.variant or self.engine]
 
     @property
     def origin(self) -> str:
@@ -178,6 +180,7 @@ class Choices:
             "fixes": list(self.fixes),
             "why": {"version": self.version_why, **dict(self.reasons)},
             "estimate": self.estimate.to_json(),
+            "prebuilt": self.prebuilt or None,
             "warnings": list(self.warnings),
         }
 

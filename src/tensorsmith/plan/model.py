@@ -111,7 +111,7 @@ def declare_product_tables() -> None:
 
 def make_plan(choices: Choices) -> Plan:
     """Hand the choices to their product's recipe."""
-    return Plan(choices, tuple(recipe_of(choices.product, choices.engine).steps(choices)))
+    return Plan(choices, tuple(recipe_of(choices.product, choices.engine_facts.name).steps(choices)))
 
 
 def _package_of(product: str) -> str:

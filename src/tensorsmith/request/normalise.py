@@ -124,12 +124,14 @@ def check_paths(request: Request, *, tools: bool = True) -> None:
     paths = [(name, item.partition("=")[2]) for name, item in pairs]
     paths += [("patch", item) for item in request.patches] + [("ops-from", m) for m in request.ops_from]
     paths += [("source", request.source or ""), *(tool_paths(request).items() if tools else ())]
+    engine = options.engine_for(request)
+    files = ("patch", "compiler") if engine and engine.model_folders else ("patch", "compiler", "ops-from")
     for name, path in paths:
         if not os.path.isabs(path):
             continue
         if not os.path.exists(path):
             raise UsageError(f"--{name}: {path} does not exist.", "Check the path.")
-        if name in ("patch", "ops-from", "compiler") and os.path.isdir(path):
+        if name in files and os.path.isdir(path):
             raise UsageError(f"--{name}: {path} is a folder.", "Name a file.")
         if name == "override-repo" and not os.path.isdir(path):
             raise UsageError(f"--{name}: {path} is not a folder.", "Name the repository's folder.")

@@ -214,3 +214,14 @@ def arguments(request: Request) -> list[str]:
 def command(verb: str, request: Request, *extra: str) -> str:
     """Spell a request as a command that can be pasted into a shell."""
     return shlex.join(["tensorsmith", verb, *arguments(request), *extra])
+
+
+def engine_for(request: Request) -> products.Engine | None:
+    """The engine that a request means, or the variant that one of its flags selects; None if there is none."""
+    product = products.get(request.product)
+    name = request.engine or product.engines[0]
+    given = {option.name for option in OPTIONS if option.is_set(request)}
+    variants = (
+        each for each in product.engine.values() if each.variant_of == name and each.chosen_by in given
+    )
+    return next(variants, product.engine.get(name))

@@ -6,14 +6,18 @@ from tensorsmith.catalog import products
 from tensorsmith.catalog.products import Engine
 from tensorsmith.host.model import Host
 from tensorsmith.plan.model import recipe_of
-from tensorsmith.request.model import Request
-from tensorsmith.request.options import OPTIONS
+from tensorsmith.request.model import LATEST, Request
+from tensorsmith.request.options import OPTIONS, engine_for
 from tensorsmith.resolve.context import ReleaseContext
 from tensorsmith.resolve.scoring import Conflict
 from tensorsmith.standalone import versions
 from tensorsmith.standalone.errors import UsageError, did_you_mean
 
 _BAZEL_HOSTS = ("x86_64", "aarch64")
+_CHANGES_THE_RESULT = (
+    *("ops-from", "cpu", "cuda", "cudnn", "with", "without", "copt", "bazel-arg", "cxx-abi", "cxx-std"),
+    *("source", "ref", "patch", "system-libs", "pin-dep", "override-repo"),
+)
 _OWN_FLAGS = dict.fromkeys(
     ("cuda", "gpu", "cudnn"), "Choose GPUs with --gpu; `--gpu none` builds without CUDA."
 )
@@ -28,12 +32,16 @@ def checked_engine(request: Request, host: Host, version: str) -> Engine:
         raise Conflict(
             f"{title} {version} is too old: tensorsmith builds {versions.describe(product.releases)}{because}"
         )
-    if name not in product.engines:
+    if (engine := engine_for(request)) is None:
         raise Conflict(f"{title} has no {name} build, which --engine asks for")
-    engine = product.engine[name]
+    if not versions.matches(version, engine.releases):
+        span = versions.describe(engine.releases)
+        raise Conflict(f"--{engine.chosen_by} builds {title} {span}, not {version}")
     for option in OPTIONS:
         if option.scope != "essential" or option.name in engine.options or not option.is_set(request):
             continue
+        if engine.variant_of and option.name in product.engine[name].options:
+            raise Conflict(f"--{option.name} does not go with --{engine.chosen_by}")
         if others := [other for other in product.engines if option.name in product.engine[other].options]:
             raise Conflict(f"--{option.name} needs {title}'s {others[0]} build, not its {name} build")
         takers = " and ".join(other.name for other in products.all_products() if other.takes(option.name))
@@ -54,6 +62,21 @@ def unused_options(context: ReleaseContext) -> Iterator[str]:
             yield f"--{name} has no effect without --{' or --'.join(option.needs.split())}."
         elif request.plain and name in engine.not_with_plain:
             yield f"--{name} has no effect with --plain."
+
+
+def conda_build(context: ReleaseContext) -> str:
+    """Say which of conda-forge's builds would do instead of this one; empty if none would."""
+    request = context.request
+    if any(option.is_set(request) for option in OPTIONS if option.name in _CHANGES_THE_RESULT):
+        return ""
+    asked = versions.series(request.version) if request.version not in (None, LATEST) else ""
+    for build in products.get(request.product).conda:
+        gpus_fit = all(build.gpus and versions.matches(arch, build.gpus) for arch in context.archs)
+        if build.arch == context.target.arch and gpus_fit and versions.matches(build.version, asked or ""):
+            kind = "cuda" if context.archs else "cpu"
+            specs = " ".join(f"'{name}={build.version}={kind}*'" for name in build.packages)
+            return f"conda-forge's build of {build.version} may save you this one: conda install -c conda-forge {specs}"
+    return ""
 
 
 def check_features(context: ReleaseContext, *, cuda: bool) -> None:

@@ -6,6 +6,7 @@ from tensorsmith.catalog import distro, products
 from tensorsmith.catalog.products import Engine, Proof, RecordedBuild
 from tensorsmith.plan.choices import BoardChoice, Choice
 from tensorsmith.request.model import Request
+from tensorsmith.request.options import engine_for
 from tensorsmith.resolve.context import ReleaseContext
 from tensorsmith.resolve.scoring import Objection, Weight, label, title
 from tensorsmith.standalone import versions
@@ -34,8 +35,7 @@ def _sources(request: Request, debian_serves: bool) -> str:
 
 def built_releases(request: Request) -> list[str]:
     """List the releases that gave a verified wheel from the sources that a request would use, newest first."""
-    product = products.get(request.product)
-    engine = product.engine.get(request.engine or product.engines[0])
+    engine = engine_for(request)
     if engine is None:
         return []
     found = {

@@ -38,6 +38,11 @@ def choose_resources(context: ReleaseContext, gpu_archs: int) -> Resources:
     cost = products.cost(request.product, context.engine.name, context.version, plain=request.plain)
     estimate = _estimate(cost, min(jobs, cores), jobs, gpu_archs)
     warnings = _warnings(context, jobs, usable, estimate)
+    if usable < (needed := cost.base_gib + cost.largest_job_gib) and cost.largest_job_gib > GIB_A_JOB:
+        warnings.append(
+            f"The largest file takes {cost.largest_job_gib:g} GiB to compile, so even one job needs {needed:g} GiB, "
+            f"and the build has {usable:.3g}: add swap, or build on a larger machine."
+        )
     return Resources(jobs, memory, "Asked for." if request.jobs else why, estimate, tuple(warnings))
 
 
@@ -48,10 +53,11 @@ def _count(number: int, noun: str) -> str:
 def _estimate(cost: Cost, busy: int, jobs: int, gpu_archs: int) -> Estimate:
     work = [cost.cpu_minutes[end] + gpu_archs * cost.per_arch[end] for end in (0, 1)]
     disk = [cost.disk_gib[end] + (cost.cuda_disk_gib[end] if gpu_archs else 0) for end in (0, 1)]
-    memory = [round(cost.base_gib + jobs * each, 1) for each in cost.job_gib]
+    low, high = (cost.base_gib + jobs * each for each in cost.job_gib)
+    high += max(0, cost.largest_job_gib - cost.job_gib[1])
     return Estimate(
         minutes=(max(1, round(work[0] / busy)), max(2, round(work[1] / busy))),
-        memory_gib=(memory[0], memory[1]),
+        memory_gib=(round(low, 1), round(high, 1)),
         disk_gib=(disk[0], disk[1]),
         basis=f"{work[0]:.0f} to {work[1]:.0f} CPU minutes over {_count(busy, 'job')}: {cost.source}.",
     )

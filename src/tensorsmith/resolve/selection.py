@@ -18,7 +18,7 @@ from tensorsmith.resolve.context import ReleaseContext, weight_of
 from tensorsmith.resolve.cpu import choose_cpu
 from tensorsmith.resolve.cuda import choose_cuda
 from tensorsmith.resolve.cudnn_nccl import choose_cudnn, choose_nccl
-from tensorsmith.resolve.product import check_features, checked_engine, unused_options
+from tensorsmith.resolve.product import check_features, checked_engine, conda_build, unused_options
 from tensorsmith.resolve.proof import proof_of, takes_debians
 from tensorsmith.resolve.python import choose_python
 from tensorsmith.resolve.resources import choose_resources
@@ -82,7 +82,8 @@ def select(request: Request, host: Host, target: Host, version: str, tree: TreeF
         python=python.choice,
         compiler=compiler.choice,
         proof=proof,
-        engine=context.engine.name,
+        engine=context.engine.variant_of or context.engine.name,
+        variant=context.engine.name if context.engine.variant_of else "",
         bazel=bazel.choice if bazel else None,
         cuda=gpu.cuda.choice if gpu.cuda else None,
         cudnn=gpu.cudnn.choice if gpu.cudnn else None,
@@ -103,6 +104,7 @@ def select(request: Request, host: Host, target: Host, version: str, tree: TreeF
         estimate=resources.estimate,
         tree=tree,
         board=cross.choice if cross else None,
+        prebuilt=conda_build(context),
         debian_by_default=takes_debians(context, cross.choice if cross else None),
         extra_cpu_features=tuning.extra_features,
     )

@@ -33,9 +33,12 @@ _PATH = join(":", [ENV_BIN, HOST_PATH])
 _PATIENCE_SECONDS = 300  # a driver that is not loaded yet takes up to a minute for eight GPUs
 
 
-def canary_step(choices: Choices, options: Sequence[Text]) -> Step:
-    """Build the canary with the compile's own Bazel `options`, and try it."""
-    origin = _origin(choices)
+def canary_step(choices: Choices, options: Sequence[Text], *, own_workspace: bool = False) -> Step:
+    """Build the canary with the compile's own Bazel `options`, and try it.
+
+    `own_workspace` is for a compile that does not use the tree's workspace either.
+    """
+    origin = "distro" if own_workspace else _origin(choices)
     names = (*_SOURCES, *(_CUDA_SOURCES if choices.cuda else ()))
     needed = ["patchelf", *_package_names(choices.python_packages)]
     actions = (

@@ -143,6 +143,7 @@ class BuildCommand:
     sources: str = field(default="auto", compare=False)
     disk: folders.Disk = field(default=folders.Disk(), compare=False)
     mend_files: bool = field(default=True, compare=False)
+    runs_python: bool = True  # if not, the Python environment stays off PATH, and so out of every cache key
 
     def describe(self) -> str:
         names = (target.rpartition(":")[2] for target in self.targets)

@@ -169,7 +169,8 @@ class BazelRun:
         """PATH is part of each action's key, so only those of the user's folders that hold a tool count."""
         ctx, theirs = self._ctx, self._ctx.text(HOST_PATH)
         found = {os.path.dirname(path) for tool in _TOOLS if (path := shutil.which(tool, path=theirs))}
-        ours = [ctx.bindings[each.name] for each in (ENV_BIN, BAZEL_DIR) if each.name in ctx.bindings]
+        wanted = (ENV_BIN, BAZEL_DIR) if self._action.runs_python else (BAZEL_DIR,)
+        ours = [ctx.bindings[each.name] for each in wanted if each.name in ctx.bindings]
         useful = [folder for folder in theirs.split(":") if os.path.normpath(folder) in found]
         return ":".join(dict.fromkeys([*ours, *useful, "/usr/bin", "/bin"]))
 

@@ -79,7 +79,7 @@ def _traits(choices: Choices) -> set[str]:
         "local_cuda": _is_local(choices.cuda),
         "local_cudnn": cuda and _is_local(choices.cudnn),
         "local_nccl": cuda and _is_local(choices.nccl),
-        "runs_target": _runs_target(choices),
+        "runs_target": runs_target(choices),
         "host_configuration": choices.bazel is not None
         and eras.has_host_configuration(choices.bazel.version),
         "system_libs": bool(request.system_libs),
@@ -89,7 +89,7 @@ def _traits(choices: Choices) -> set[str]:
     return {trait for trait, holds in facts.items() if holds}
 
 
-def _runs_target(choices: Choices) -> bool:
+def runs_target(choices: Choices) -> bool:
     """Whether every machine that takes part in the build is known to run code made for the target."""
     host = choices.build_host
     if choices.request.remote_executor or choices.target.arch != host.arch:

@@ -1,0 +1,1 @@
+"""The programs that prepare and stage TensorFlow's C and C++ libraries."""
