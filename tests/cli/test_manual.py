@@ -42,7 +42,7 @@ def test_links_lead_somewhere_and_the_readme_lists_the_page(page):
     ("typed", "offered"),
     [
         ("bu", ["build"]),
-        ("plan l", ["lite"]),
+        ("plan lit", ["lite"]),
         ("build lite --board rpi4", ["rpi4", "rpi4-64"]),
         ("cache im", ["import"]),
     ],

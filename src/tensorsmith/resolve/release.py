@@ -6,6 +6,7 @@ from tensorsmith.catalog import distro, products, releases
 from tensorsmith.catalog.releases import Release
 from tensorsmith.plan.choices import TreeFacts
 from tensorsmith.request.model import LATEST, Request
+from tensorsmith.request.options import engine_for
 from tensorsmith.resolve.proof import built_releases
 from tensorsmith.standalone import versions
 from tensorsmith.standalone.errors import UsageError
@@ -53,6 +54,8 @@ def versions_to_try(request: Request, tree: TreeFacts | None) -> tuple[list[str]
     known = [v for v in known_versions(request.product) if versions.matches(v, asked or "")]
     if not known:
         return [f"{asked}.0.0"], "asked for"
+    if engine := engine_for(request):
+        known = [version for version in known if versions.matches(version, engine.releases)] or known
     if own_tree:
         return known, "a guess, until the tree is read"
     if request.sources == "distro" and products.get(request.product).default_release == "built":
