@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from tensorsmith.catalog.parsing import parse_fields
 from tensorsmith.catalog.releases import Release
-from tensorsmith.catalog.rows import Conditional, Range, Row, Span, Version, first
+from tensorsmith.catalog.rows import NO_RANGE, Conditional, Range, Row, Span, Version, first
 from tensorsmith.catalog.table import PRODUCT_FILE, Data, Table, product_folders, read_data
 from tensorsmith.standalone.errors import UsageError, did_you_mean
 from tensorsmith.standalone.names import fill_names
@@ -24,7 +24,7 @@ class Engine(Row):
     recipe: str  # the module, in the product's folder, that makes the steps
     variant_of: str = ""  # the engine that it takes the place of, and whose name users know it by
     chosen_by: str = ""  # the flag that selects such a variant
-    releases: Range = ""  # those that it can build, if not all of the product's
+    releases: Range = NO_RANGE  # those that it can build, if not all of the product's
     model_folders: bool = False  # whether a model for --ops-from may be a folder
     tools: tuple[Literal["bazel", "cuda"], ...] = ()  # besides a compiler and Python
     options: tuple[str, ...] = ()  # the flags that it acts on, besides those that every build takes

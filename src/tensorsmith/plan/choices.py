@@ -97,7 +97,6 @@ class Choices:
     proof: Proof = "documented"
     version_why: str = ""
     engine: str = "bazel"  # or "cmake"
-    variant: str = ""  # the product's variant of that engine, if a flag chose one
     bazel: Choice | None = None
     cuda: Choice | None = None
     cudnn: Choice | None = None
@@ -119,9 +118,10 @@ class Choices:
     tree: TreeFacts | None = None
     board: BoardChoice | None = None
     newer_releases: str = ""  # a sentence on them, where the default release is not the newest
-    prebuilt: str = ""  # a sentence on a packager's build that would do instead
     debian_by_default: bool = False  # `--sources auto` takes Debian's files
     extra_cpu_features: frozenset[str] = frozenset()  # beyond `cpu`, for kernels that are chosen at run time
+    variant: str = ""  # the product's variant of its engine, if a flag chose one
+    prebuilt: str = ""  # a sentence on a packager's build that would do instead
 
     @property
     def tools(self) -> dict[str, Choice | None]:

@@ -112,7 +112,9 @@ def _read_node(node: memoryview) -> Node:
     operator = "".join(_texts(node, NODE_OPERATOR))
     if not re.fullmatch(r"[\w>./-]+", operator):
         raise ValueError("a node has no operator")
-    types, functions, generic = set(), set(), False
+    types: set[str] = set()
+    functions: set[str] = set()
+    generic = False
     for value in _nested(node, NODE_ATTRIBUTE, MAP_VALUE):
         for numbers in (*_fields(value, ATTRIBUTE_TYPE), *_nested(value, ATTRIBUTE_LIST, LIST_TYPE)):
             types.update(_type_names(numbers))
@@ -132,7 +134,8 @@ def _graph_nodes(graph: memoryview) -> Iterator[Node]:
         "".join(_texts(function, FUNCTION_SIGNATURE, NAME)): function
         for function in _nested(graph, GRAPH_LIBRARY, LIBRARY_FUNCTION)
     }
-    waiting, called = list(_fields(graph, GRAPH_NODE)), set()
+    waiting = list(_fields(graph, GRAPH_NODE))
+    called: set[str] = set()
     while waiting:
         node = _read_node(waiting.pop())
         for name in ({node.operator, *node.functions} & library.keys()) - called:
