@@ -9,6 +9,7 @@ from tensorsmith.build import lockfile, pipeline
 from tensorsmith.catalog import products
 from tensorsmith.host import cpu
 from tensorsmith.plan.actions import Bind
+from tensorsmith.plan.calls import Call
 from tensorsmith.plan.placeholders import ARTIFACT, DEPS, SOURCE
 from tensorsmith.request.normalise import make_request
 from tensorsmith.request.options import OPTIONS
@@ -111,7 +112,8 @@ def test_every_step_that_binds_a_path_in_the_work_folder_declares_it(product, en
     declared = set()
     for step in planned(product, engine).steps:
         for action in step.actions:
-            bound = action.placeholder if isinstance(action, Bind) else getattr(action, "bind", None)
+            binder = action.invocation() if isinstance(action, Call) else action
+            bound = action.placeholder if isinstance(action, Bind) else getattr(binder, "bind", None)
             in_work = isinstance(action, Bind) and show(action.value).startswith("<work>")
             if in_work or bound in (SOURCE, DEPS, ARTIFACT):
                 assert bound in step.outputs, step.name
