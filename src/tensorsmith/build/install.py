@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from tensorsmith.plan.choices import Choices
@@ -42,13 +43,19 @@ def environment_for(choices: Choices) -> str:
     return python or "python3"
 
 
-def install(wheel: Path, python: str, *, offline: bool) -> None:
-    """Install a wheel and what it needs, replacing any build of the same version."""
+def install(
+    wheel: Path, python: str, beside: Sequence[str], fetched: Sequence[Path], *, offline: bool
+) -> None:
+    """Install a wheel and what goes `beside` it, replacing any build of the same version.
+
+    pip may take the `fetched` wheels, which saves downloading gigabytes again.
+    """
     has_pip = process.run([python, "-m", "pip", "--version"], check=False).returncode == 0
     pip = [python, "-m", "pip"] if has_pip else [sys.executable, "-m", "pip", "--python", python]
-    command = [*pip, "install", *(["--no-index"] if offline else []), str(wheel)]
+    links = dict.fromkeys(f"--find-links={file.parent.as_uri()}" for file in fetched)
+    command = [*pip, "install", *(["--no-index"] if offline else []), *links, str(wheel)]
     try:
-        process.run(command)
+        process.run([*command, *beside])
         process.run([*command, "--force-reinstall", "--no-deps"])
     except CommandError as error:
         message = f"The wheel is ready in {wheel.parent}, but pip could not install it into {python}."

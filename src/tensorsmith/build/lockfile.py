@@ -33,7 +33,7 @@ RUN_SETTINGS = (
     "remote_executor",
     "remote_headers",
 )
-_HEADER = ("format", "tensorsmith", "wheel", "archive", "request", "target", "plan", "mends")
+_HEADER = ("format", "tensorsmith", "wheel", "archive", "verified", "request", "target", "plan", "mends")
 
 
 @dataclass(frozen=True)
@@ -45,13 +45,16 @@ class Lock:
     records: Records
 
 
-def write(plan: Plan, records: Records, artifact: Path, target: Host | None) -> Path:
+def write(
+    plan: Plan, records: Records, artifact: Path, target: Host | None, *, verified: bool = True
+) -> Path:
     """Write the lock file beside an artifact. One for another artifact there becomes `<its name>.lock`."""
     request = dataclasses.asdict(without_secrets(_pinned(plan.choices)))
     document = {
         "format": FORMAT,
         "tensorsmith": __version__,
         plan.artifact_key: {"file": artifact.name, "sha256": sha256_file(artifact)},
+        "verified": verified,  # false if a check failed
         "request": {key: value for key, value in request.items() if value and key not in RUN_SETTINGS},
         "target": host_file.to_json(target) if target else None,
         "plan": plan.to_json(),

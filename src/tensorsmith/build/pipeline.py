@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tensorsmith.build import install, lockfile
+from tensorsmith.build import install, lockfile, unverified
 from tensorsmith.build.runner import Runner, StepResult, prefetching
 from tensorsmith.engines.bazel.folders import can_move
 from tensorsmith.host.model import Host
 from tensorsmith.plan import placeholders
-from tensorsmith.plan.model import Plan, make_plan
+from tensorsmith.plan.model import REHEARSE, Plan, make_plan
 from tensorsmith.resolve.resolver import resolve
 from tensorsmith.sources import facts
 from tensorsmith.standalone.errors import (
@@ -21,15 +21,18 @@ from tensorsmith.standalone.errors import (
     StepError,
     TensorsmithError,
     UnreachableError,
+    UnverifiedError,
     UsageError,
     did_you_mean,
 )
-from tensorsmith.standalone.files import GIB, copy_file, locked, nearest_existing
-from tensorsmith.standalone.session import Reporter
+from tensorsmith.standalone.files import GIB, copy_file, locked, nearest_existing, remove
+from tensorsmith.standalone.session import Records, Reporter
+from tensorsmith.store import packages
 from tensorsmith.system.cache import Cache
 from tensorsmith.system.context import Context
 
 _BEFORE_COMPILE_SHARE = 0.25  # of the estimate, for a run that stops before the compile
+_ARTIFACT_SHARE = 0.03  # of the estimate: the official CUDA wheels are 0.6 GiB, and their build needs 25
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,7 @@ class BuildResult:
             "archive": self.archive and str(self.archive),
             "prefix": self.prefix and str(self.prefix),
             "lock": self.lock and str(self.lock),
+            "verified": self.lock is not None,
             "work": str(self.work),
             "installed_into": self.installed_into,
             "steps": steps,
@@ -111,6 +115,7 @@ def run(
     check_until(plan, until)
     if whole:
         check_out(out)
+        check_room(plan, out)
     if prefix:
         install.check_takes_prefix(plan.choices)
         check_out(prefix, "--prefix")
@@ -122,20 +127,65 @@ def run(
     with locked(ctx.cache.lock_path("builds", name, "run"), _say_waiting(ctx, work)):
         check_disk(plan, work, until)
         runner = Runner(work, ctx, plan.choices.product)
-        plan = _run_steps(plan, runner, until)
+        plan = _with_tree(plan, runner, until)
+        try:
+            _run_steps(plan, runner, until)
+        except StepError as failure:
+            if whole and runner.has_bound(placeholders.ARTIFACT.name):
+                raise _deliver_unverified(plan, runner, out, failure) from failure.__cause__
+            raise
         steps, records = tuple(runner.results.values()), runner.records
         made = ctx.path(placeholders.ARTIFACT) if placeholders.ARTIFACT.name in ctx.bindings else None
         lock = None
         if whole and made:
-            copy_file(made, out / made.name)
-            made = out / made.name
+            made = _deliver(made, out / made.name)
             lock = lockfile.write(plan, records, made, _other_target(plan))
+            remove(unverified.note_of(made))
     if python and made:
-        install.install(made, python, offline=ctx.offline)
+        install.install(
+            made, python, plan.runtime_packages, _fetched_wheels(ctx, records), offline=ctx.offline
+        )
     unpacked = install.unpack(made, prefix) if prefix and made and lock else None
     wheel, archive = (made, None) if plan.artifact_key == "wheel" else (None, made)
     mends = tuple(records.get("mends", {}).values())
-    return BuildResult(plan, work, steps, wheel, lock, records.get("checks"), python, archive, unpacked, mends)
+    return BuildResult(
+        plan, work, steps, wheel, lock, records.get("checks"), python, archive, unpacked, mends
+    )
+
+
+def _deliver(made: Path, destination: Path) -> Path:
+    try:
+        copy_file(made, destination)
+    except OSError as error:
+        message = f"Cannot write {destination}: {error.strerror}. What was built is at {made}."
+        raise TensorsmithError(
+            message, "Run the command again with another --out; it compiles nothing."
+        ) from None
+    return destination
+
+
+def _deliver_unverified(plan: Plan, runner: Runner, out: Path, failure: StepError) -> UnverifiedError:
+    made = runner.ctx.path(placeholders.ARTIFACT)
+    kept = unverified.place_for(made.name, out)
+    recheck = unverified.recheck_command(failure, kept, plan.choices)
+    unverified.write_note(failure, kept, recheck)  # first, so that the file is never there unmarked
+    _deliver(made, kept)
+    findings = [finding.to_json() for finding in unverified.findings_of(failure)]
+    records = runner.records
+    records.setdefault("checks", {})["failed"] = {
+        "step": failure.step,
+        "findings": findings,
+        "recheck": recheck,
+    }
+    lock = lockfile.write(plan, records, kept, _other_target(plan), verified=False)
+    return UnverifiedError(failure, plan.artifact_key, kept, lock, recheck)
+
+
+def _fetched_wheels(ctx: Context, records: Records) -> list[Path]:
+    """The wheels in the cache that this build was made and checked with."""
+    listed = (packages.parse(rows, request) for request, rows in records.get("packages", {}).items())
+    files = (packages.location(ctx, package) for group in listed for package in group)
+    return [file for file in files if file.suffix == ".whl" and file.is_file()]
 
 
 def gather(plan: Plan, ctx: Context) -> Plan:
@@ -178,17 +228,24 @@ def _noting_absences(failures: list[UnreachableError]) -> Iterator[None]:
         failures.append(failure.__cause__)
 
 
-def _run_steps(first: Plan, runner: Runner, until: str | None) -> Plan:
+def _with_tree(first: Plan, runner: Runner, until: str | None) -> Plan:
     check_first = runner.ctx.offline and until != "source"
     plan = (_with_source_offline if check_first else _with_source)(first, runner)
     for warning in plan.choices.warnings:
         if warning not in first.choices.warnings:
             runner.ctx.notice(f"warning: {warning}")
-    for step in plan.steps:
+    return plan
+
+
+def _run_steps(plan: Plan, runner: Runner, until: str | None) -> None:
+    for step, following in zip(plan.steps, plan.steps[1:] + plan.steps[-1:], strict=True):
+        pending = step.name == REHEARSE and until != REHEARSE and not runner.is_finished(step)
+        # It saves nothing once the compile is done, and must not bar a build that stops before verify.
+        if pending and (runner.is_finished(following) or until not in (None, plan.steps[-1].name)):
+            continue
         runner.run(step)
         if step.name == until:
             break
-    return plan
 
 
 def _with_source(plan: Plan, runner: Runner) -> Plan:
@@ -242,6 +299,16 @@ def check_out(out: Path, flag: str = "--out") -> None:
         raise UsageError(f"{flag}: {existing} is not a folder.", "Name a folder.")
     if not os.access(existing, os.W_OK | os.X_OK):
         raise UsageError(f"{flag}: cannot write to {existing}.", "Name a folder that you can write to.")
+
+
+def check_room(plan: Plan, out: Path) -> None:
+    """Refuse an output folder with too little room for the result."""
+    needed = plan.choices.estimate.disk_gib[0] * _ARTIFACT_SHARE
+    free = shutil.disk_usage(nearest_existing(out)).free / GIB
+    if free < needed:
+        message = f"--out: the result may take {needed:.2f} GiB, and the disk of {out} has {free:.2f} GiB."
+        fix = "Free some space there, or give another --out."
+        raise TensorsmithError(message, fix, [Finding("disk-full", "error", message, fix)])
 
 
 def check_disk(plan: Plan, work: Path, until: str | None) -> None:

@@ -13,7 +13,7 @@ from tensorsmith.build.journal import FinishedStep, Journal, fingerprint, key_of
 from tensorsmith.diagnose import explain
 from tensorsmith.engines.mending.mender import last_try
 from tensorsmith.plan.actions import Action
-from tensorsmith.plan.model import Step
+from tensorsmith.plan.model import REHEARSE, Step
 from tensorsmith.standalone.cache import MARKER
 from tensorsmith.standalone.errors import CommandError, Finding, StepError, TensorsmithError, from_os_error
 from tensorsmith.standalone.session import Records
@@ -56,6 +56,10 @@ class Runner:
         entry = self._journal.read(step)
         return entry.bindings if entry else {}
 
+    def has_bound(self, name: str) -> bool:
+        """Whether a finished step of this run bound a placeholder."""
+        return any(name in entry.bindings for entry in self._entries.values())
+
     def is_finished(self, step: Step) -> bool:
         """Whether `run` would skip the step."""
         return self._finished(step, self._key(step)) is not None
@@ -83,7 +87,9 @@ class Runner:
 
     def _key(self, step: Step) -> str:
         earlier = takewhile(lambda name: name != step.name, self._entries)
-        needed = [name for name in earlier if step.needs is None or name in step.needs]
+        needed = [
+            name for name in earlier if (name != REHEARSE if step.needs is None else name in step.needs)
+        ]
         return key_of(step, [self._entries[name].token for name in needed], self.ctx)
 
     def _finished(self, step: Step, key: str) -> FinishedStep | None:

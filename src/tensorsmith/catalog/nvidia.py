@@ -135,6 +135,8 @@ class RuntimeToolkit(Row):
     """The packages of one major CUDA whose versions are the toolkit's own."""
 
     follows: tuple[str, ...]
+    libraries: tuple[str, ...]  # the files to load, in order
+    folder: str  # of libdevice and ptxas, inside the package `nvidia`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -151,6 +153,7 @@ class RuntimeCudnn(Row):
     """By architecture, the cuDNN lines that a package on PyPI can stand in for."""
 
     published: Mapping[str, Range]
+    libraries: Mapping[Range, tuple[str, ...]]  # by cuDNN's version, the files to load
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -158,6 +161,7 @@ class RuntimeLibrary(Row):
     """By TensorFlow's release, the oldest version of a library that it works with."""
 
     least: Mapping[Range, Version]
+    libraries: tuple[str, ...] = ()  # the files to load
 
 
 @dataclass(frozen=True, kw_only=True)

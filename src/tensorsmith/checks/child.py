@@ -33,6 +33,7 @@ class Expected:
     gpus: tuple[str, ...] = ()  # the compute capabilities that must be seen, or ANY_GPU
     xla: bool | None = None
     client: bool = False  # the models go to a library's client, which TENSORSMITH_CLIENT names
+    cuda_libraries: bool = False  # the wheel has our loader, which must find them all
     driverless: bool = False  # the machine has no NVIDIA driver, and is not the one the wheel is for
 
 

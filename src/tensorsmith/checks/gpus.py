@@ -81,6 +81,16 @@ def why_no_gpu(facts: Mapping[str, Any], output: str, severity: Severity) -> lis
     ]
 
 
+def why_driver_unusable(driver: Mapping[str, Any]) -> list[Finding]:
+    """Why the driver offers no GPU. A GPU that is only hidden or absent for now is no fault of the plan."""
+    return [
+        Finding(
+            cause, "warning" if cause.startswith("gpu-") else "error", f"No GPU can be used: {reason}.", fix
+        )
+        for cause, reason, fix in _driver_reasons(driver, "")
+    ]
+
+
 def _driver_reasons(driver: Mapping[str, Any], cuda: str) -> Iterator[tuple[str, str, str]]:
     status, visible = driver.get("status"), driver.get("visible")
     hidden = visible is not None and not driver.get("gpus") and status in (None, 0, 100, 101)

@@ -19,6 +19,9 @@ _REBUILD_PLAIN = "Do not use this build. Try one with --plain or another compile
 _FIXES = {
     "wrong-result": _REBUILD_PLAIN,
     "model-differs": "Compare both on real input; a model that is sensitive to rounding does this too.",
+    "cuda-library-missing": "Install the plan's runtime_packages, or else that library on the system.",
+    "cuda-library-unusable": "Check `nvidia-smi`, update the driver, or choose an older --cuda or --cudnn.",
+    "libdevice-missing": "Set XLA_FLAGS=--xla_gpu_cuda_data_dir=DIR to a CUDA toolkit's folder.",
     "gpu-not-listed": "Check CUDA_VISIBLE_DEVICES.",
     "python-module-missing": "Install it, or name another interpreter with --python.",
 }

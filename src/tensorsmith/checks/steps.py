@@ -17,7 +17,7 @@ from tensorsmith.plan.placeholders import ARTIFACT, WORK
 from tensorsmith.standalone.errors import Finding, TensorsmithError, by_importance, has_error
 from tensorsmith.standalone.files import sha256_file
 from tensorsmith.system.context import Context
-from tensorsmith.system.template import Text, cat, ref, sh
+from tensorsmith.system.template import Text, ref, sh
 from tensorsmith.toolchain.python import PythonEnvironment
 
 _FOLDER = WORK / "verify"
@@ -172,12 +172,11 @@ def verify_step(
     expected: Expected,
     beside: Mapping[str, Sequence[str]],
     *,
-    extra: str = "",
     published: str | None = None,
     env: Mapping[str, Text] | None = None,
     unchecked: Sequence[Action] = (),
 ) -> Step:
-    """Install the wheel afresh, with an `extra`, and run it as far as the machine that builds it can.
+    """Install the wheel afresh, and run it as far as the machine that builds it can.
 
     `beside` has what to install with it for each run of the checks, by that run's label. `published` is a
     release on PyPI that needs what this wheel will.
@@ -186,7 +185,7 @@ def verify_step(
         return Step("verify", (Unchecked("running the wheel", reason),))
     actions: list[Action] = [WriteChecks()]
     for label, pins in beside.items():
-        wanted: tuple[Text, ...] = (cat(ARTIFACT, extra), *pins)
+        wanted: tuple[Text, ...] = (ARTIFACT, *pins)
         actions.append(
             PythonEnvironment(choices.python.version, wanted, _BIN, _FOLDER / "env", stand_in=published)
         )

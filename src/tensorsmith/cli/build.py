@@ -89,4 +89,6 @@ def _show(result: api.BuildResult, until: str | None, out: Output) -> None:
     if result.installed_into:
         out.line(f"Installed into {result.installed_into}")
     else:
-        out.line(f"Install it with: pip install {shlex.quote(str(result.wheel))}")
+        out.line(
+            f"Install it with: pip install {shlex.join([str(result.wheel), *result.plan.runtime_packages])}"
+        )

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
 
 from tensorsmith.standalone.credentials import public_data, without_credentials
-from tensorsmith.standalone.errors import CommandError, Finding, StepError, TensorsmithError
+from tensorsmith.standalone.errors import CommandError, Finding, StepError, TensorsmithError, UnverifiedError
 from tensorsmith.standalone.session import Reporter
 
 _STYLES = {"bold": "1", "dim": "2", "red": "1;31", "green": "32", "yellow": "33", "cyan": "36"}
@@ -124,8 +124,13 @@ def report(error: TensorsmithError, out: Output) -> None:
     if isinstance(error, StepError):
         screen.labelled("  log: ", error.log)
         details |= {"step": error.step, "log": error.log}
+    document: dict[str, Any] = {"error": details}
+    if isinstance(error, UnverifiedError):
+        screen.line(f"Kept, but unverified: {error.artifact}", "yellow")
+        screen.line(f"Check it again with: {error.recheck}")
+        document |= {error.key: str(error.artifact), "lock": str(error.lock)}
+        document |= {"verified": False, "recheck": error.recheck}
     if out.json:
-        document: dict[str, Any] = {"error": details}
         if error.findings or isinstance(error, StepError):
             document["findings"] = [finding.to_json() for finding in error.findings]
         out.document(document)

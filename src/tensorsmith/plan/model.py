@@ -17,6 +17,8 @@ from tensorsmith.standalone.files import digest
 from tensorsmith.standalone.session import Records
 from tensorsmith.system.template import Text
 
+REHEARSE = "rehearse"  # the step that tries what follows the compile; no other step needs it
+
 
 @dataclass(frozen=True)
 class Step:

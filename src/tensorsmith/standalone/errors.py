@@ -6,6 +6,7 @@ import difflib
 import errno
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 Severity = Literal["error", "warning", "harmless"]
@@ -104,6 +105,16 @@ class StepError(TensorsmithError):
         self.exit_code = cause.exit_code
         self.step = step
         self.log = log
+
+
+class UnverifiedError(StepError):
+    """A check failed, and what was built is at `artifact` all the same. `recheck` is a command."""
+
+    def __init__(self, failure: StepError, key: str, artifact: Path, lock: Path, recheck: str) -> None:
+        TensorsmithError.__init__(self, failure.message, failure.fix, failure.findings)
+        self.exit_code, self.step, self.log = failure.exit_code, failure.step, failure.log
+        self.key = key  # "wheel" or "archive"
+        self.artifact, self.lock, self.recheck = artifact, lock, recheck
 
 
 _MOVE_CACHE = "or set TENSORSMITH_CACHE to another folder"

@@ -5,7 +5,7 @@ import re
 import shutil
 import zipfile
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from packaging.metadata import parse_email
@@ -164,10 +164,15 @@ class PythonEnvironment(Action):
 
     def prefetch(self, ctx: Context) -> None:
         python = _usable(ctx, ctx.path(BASE_PYTHON))
+        named = list(map(ctx.text, self.without_wheel(ctx).requirements))
+        pypi.files(ctx, python, pypi.solve(ctx, python, named))
+
+    def without_wheel(self, ctx: Context) -> "PythonEnvironment":
+        """The same environment with what `stand_in` needs in place of the wheel that is not built yet."""
         named = [requirement for requirement in self.requirements if isinstance(requirement, str)]
         if self.stand_in:
-            named += _needs_of_release(ctx, python, self.stand_in)
-        pypi.files(ctx, python, pypi.solve(ctx, python, named))
+            named += _needs_of_release(ctx, _usable(ctx, ctx.path(BASE_PYTHON)), self.stand_in)
+        return replace(self, requirements=tuple(named))
 
     def shell(self) -> list[str]:
         shown = list(map(show, self.requirements))

@@ -75,13 +75,14 @@ def test_steps_and_target(release):
         "provision",
         "configure",
         "canary",
+        "rehearse",
         "compile",
         "package",
         "audit",
         "verify",
     ]
     target = "wheel" if release in ("2.17.0", "2.22.0") else "build_pip_package"
-    assert steps[4].actions[0].targets == (f"//tensorflow/tools/pip_package:{target}",)
+    assert steps[5].actions[0].targets == (f"//tensorflow/tools/pip_package:{target}",)
 
 
 def test_questions_left_empty_are_those_about_what_bazel_downloads():
@@ -135,7 +136,7 @@ def test_the_tree_outranks_the_catalog():
     tree = TreeFacts(configs=frozenset({"clang_local"}), wheel_targets=frozenset({"wheel"}))
     given = choices("2.16.0", tree=tree)
     assert {"--config=clang_local", "--repo_env=WHEEL_NAME=tensorflow"} <= set(options(given))
-    assert recipe.steps(given)[4].actions[0].targets[0].endswith(":wheel")
+    assert recipe.steps(given)[5].actions[0].targets[0].endswith(":wheel")
 
 
 @pytest.mark.parametrize(

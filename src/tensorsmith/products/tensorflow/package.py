@@ -5,6 +5,7 @@ from tensorsmith.plan.actions import Action, MakeDir, Remove, Run, script
 from tensorsmith.plan.choices import Choices
 from tensorsmith.plan.model import Step
 from tensorsmith.plan.placeholders import ARTIFACT, ENV_BIN, HOST_PATH, SOURCE, WORK
+from tensorsmith.products.tensorflow.cuda import finish_actions
 from tensorsmith.products.tensorflow.settings import wheel_name
 from tensorsmith.standalone import versions
 from tensorsmith.system.template import Template, join
@@ -36,7 +37,7 @@ def package_step(choices: Choices, packaging: eras.Packaging) -> Step:
         python = versions.series(choices.python.version).replace(".", "")
         pattern = built_path(packaging) / f"{wheel_name(choices)}-*-cp{python}-*.whl"
     actions += script("tensorflow/collect.py", pattern, _WHEELS, title="Collect the wheel", bind=ARTIFACT)
-    return Step("package", tuple(actions), outputs=(ARTIFACT,))
+    return Step("package", (*actions, *finish_actions(choices)), outputs=(ARTIFACT,))
 
 
 def _run_script(choices: Choices, program: Template) -> list[Action]:

@@ -16,6 +16,7 @@ from tensorsmith.products.tensorflow.configure import (
     check_fit,
     header_checks,
 )
+from tensorsmith.products.tensorflow.rehearse import rehearse_step
 from tensorsmith.products.tensorflow.settings import settings_for
 from tensorsmith.products.tensorflow.verify import tensorflow_verify_step
 from tensorsmith.sources.changes import fix_actions, pin_action
@@ -30,15 +31,17 @@ def steps(choices: Choices) -> tuple[Step, ...]:
     settings = settings_for(choices)
     options, packaging = settings.options, settings.packaging
     build = bazel_build(choices, [package.label(packaging)], options)
+    verify = tensorflow_verify_step(choices)
     return (
         Step("source", (CACHE_CHECK, *tree_actions(choices)), outputs=(SOURCE,)),
         Step("provision", (*compiler_checks(choices), *provision_actions(choices)), needs=()),
         configure_step(choices),
         canary_step(choices, options),
+        rehearse_step(choices, build, verify),
         Step("compile", (build,), outputs=(package.built_path(packaging),)),
         package.package_step(choices, packaging),
         audit_step(choices),
-        tensorflow_verify_step(choices),
+        verify,
     )
 
 

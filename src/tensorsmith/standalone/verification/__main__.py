@@ -86,6 +86,10 @@ def main(spec):
         emit("facts", packages=_packages())
     elif task == "verify":
         passed = _verify(spec)
+    elif task == "rehearse":
+        checks = Checks([])
+        importlib.import_module(".rehearsal", __package__).check(checks, spec)
+        passed = not checks.failed
     else:
         getattr(importlib.import_module(".timing", __package__), task)(spec)
     emit("done", passed=passed)

@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 
-from . import machine, reference
+from . import machine, reference, rehearsal
 from .events import Outcome, emit
 
 TYPE_CHECKING = False
@@ -62,6 +62,8 @@ class _Suite:
         if planned is not None and bool(planned) != built:
             detail = "it was built %s CUDA, against the plan" % ("with" if built else "without")
             raise Outcome("failed", detail, "build-info-mismatch")
+        if planned and not self.info.get("cuda_version"):
+            raise Outcome("unchecked", "this release does not record its CUDA and cuDNN versions")
         for name, parts in (("cuda", 2), ("cudnn", 1)):
             wanted, found = self.spec.get(name), self.info.get(name + "_version")
             parts = min(parts, len(_series(wanted, parts)), len(_series(found, parts)))
@@ -179,6 +181,8 @@ def check(checks, spec):
     """Compare the build with the plan, then compute on each device."""
     suite = _Suite(spec)
     checks.run("build info", suite.build)
+    if spec.get("cuda_libraries"):
+        checks.run("CUDA libraries", rehearsal.check_found, sys.modules["tensorflow._cuda_libraries"])
     checks.run("devices", suite.list_devices)
     if spec.get("gpus"):
         checks.run("planned GPUs", suite.planned_gpus)
