@@ -69,6 +69,7 @@ class Root:
         """Go through an archive, so that the files belong to whoever runs this."""
         archive = self.files.with_suffix(".tar")
         command = ["mmdebstrap", "--variant=apt", "--aptopt=Acquire::Check-Valid-Until false"]
+        command += ["--dpkgopt=force-unsafe-io"]
         command += [f"--include={','.join(['ca-certificates', *self.system.packages])}"]
         with open(log, "ab") as output:
             done = subprocess.run([*command, self.system.suite, archive, self.mirror], stderr=output)

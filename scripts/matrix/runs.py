@@ -69,10 +69,14 @@ def full_build(case: Case, folder: Path, log: Path, reference: Reference) -> Pas
         command = [*launcher, "env", f"PYTHONPATH={folder / 'site'}", _python_of(Path(result["work"]))]
         agreed = reference.check(command, None, folder)
     checks = sum(check["counts"]["passed"] for check in verified)
+    compiler = "{origin} {name} {version}".format_map(result["plan"]["compiler"])
     arch = wheel.stem.partition("-linux_")[2]
     origin = json.loads(Path(result["lock"]).read_bytes())["inputs"]["xnnpack"]["origin"]
     return Passed(
-        result["plan"], origin, arch, f"built in {seconds:.0f} CPU seconds; {checks} checks passed; {agreed}"
+        result["plan"],
+        origin,
+        arch,
+        f"built in {seconds:.0f} CPU seconds with the {compiler}; {checks} checks passed; {agreed}",
     )
 
 
