@@ -37,6 +37,7 @@ def pinned(ctx, server):
         "cmake/DownloadFP16.cmake": archive_pin("fp16", DownloadPSimd=archive_pin("psimd")),
         "cmake/DownloadPThreadPool.cmake": archive_pin("pthreadpool", "XNNPACK's"),
         "cmake/DownloadKleidiAI.cmake": archive_pin("kleidiai"),
+        "cmake/DownloadKleidiAI-QMX.cmake": archive_pin("kleidiai", "fork"),
         "cmake/DownloadGoogleTest.cmake": archive_pin("googletest"),
     }
     xnnpack = commit(server.root / "xnnpack", nested)
@@ -84,6 +85,7 @@ def test_pins_are_followed_into_the_dependencies(ctx, pinned, either):
     fetched, nested = ["newcomer", "xnnpack"], ["fp16", "psimd", "pthreadpool", "kleidiai"]
     assert set(os.listdir(ctx.path(DEPS))) == {*fetched, *nested, "sources.cmake"}
     assert ctx.path(DEPS / "pthreadpool/version").read_text() == "tree"
+    assert ctx.path(DEPS / "kleidiai/version").read_text() == "1"
     assert settings(ctx) == {
         "FETCHCONTENT_FULLY_DISCONNECTED",
         *(f"FETCHCONTENT_SOURCE_DIR_{name.upper()}" for name in fetched),

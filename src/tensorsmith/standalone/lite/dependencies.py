@@ -127,7 +127,9 @@ def _prebuilt_ruy(ctx: Session, folder: Path, packages: PackageSet, triplet: str
 
 
 def _read_pins(top: Path, patterns: Iterable[str]) -> list[pins.Pin]:
-    return [pin for pattern in patterns for file in sorted(top.glob(pattern)) for pin in pins.read(file)]
+    """Sorted without the suffix, DownloadKleidiAI comes before DownloadKleidiAI-QMX, which pins a fork."""
+    found = [file for pattern in patterns for file in sorted(top.glob(pattern), key=lambda file: file.stem)]
+    return [pin for file in found for pin in pins.read(file)]
 
 
 def _fetch_pin(ctx: Session, pin: pins.Pin) -> Path:
