@@ -74,7 +74,7 @@ def test_upstreams_path_configures_the_real_tree(cli, real_cache, server, tmp_pa
     ctx, action = debians_dependencies(real_cache, tmp_path / "deps", os.uname().machine)
     action.run(ctx)
     deps, tree = ctx.path(DEPS), tmp_path / f"tensorflow-{RELEASE}"
-    tarball = source_tarball(ctx, debian_archive(), source_of(distro.tree)(RELEASE))
+    tarball = source_tarball(ctx, debian_archive(), source_of(distro.tree(RELEASE)))
     extract(tarball, tree, strip=1, keep=lambda name: not name.startswith(_NOT_FOR_LITE))
     found = facts.read(tree)
     assert (found.version, found.bazel, found.pythons) == (RELEASE, "6.1.0", ("3.9", "3.10", "3.11"))

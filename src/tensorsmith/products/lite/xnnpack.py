@@ -58,7 +58,8 @@ class ForUpstreamXnnpack(XnnpackChange):
 
 def xnnpack_changes(choices: Choices) -> list[XnnpackChange]:
     """The changes that suit this build."""
-    lists = {ForDistroXnnpack: lite_xnnpack().changes, ForUpstreamXnnpack: lite_xnnpack().upstream_changes}
+    for_upstream = lite_xnnpack().upstream_changes if choices.origin == "upstream" else ()
+    lists = {ForDistroXnnpack: lite_xnnpack().changes, ForUpstreamXnnpack: for_upstream}
     return [
         change(row.id, row.why, _actions(row))
         for change, rows in lists.items()

@@ -20,6 +20,8 @@ from tensorsmith.products.lite.yocto.tables import yocto
 from tensorsmith.standalone.debian_packages import source_tarball
 from tensorsmith.standalone.files import write_file
 from tensorsmith.standalone.lite import pins
+from tensorsmith.store.debian import archive as debian_archive
+from tensorsmith.store.debian import source_of
 from tensorsmith.system.context import Context
 from tensorsmith.toolchain.python import environment
 
@@ -27,6 +29,7 @@ pytestmark = pytest.mark.real
 
 RELEASES = ["dunfell", "kirkstone", "scarthgap", "wrynose", tables.all_releases()[-1].name]
 RECIPE = "python3-tensorflow-lite"
+DELEGATE = "tensorflow/lite/delegates/xnnpack/xnnpack_delegate.cc"
 LOAD_KAS = """
 import json, sys
 from kas.includehandler import ConfigFile
@@ -159,12 +162,22 @@ def holds(checksum, files):
 
 @pytest.fixture(scope="module")
 def tree_files(real_ctx):
-    tarball = source_tarball(real_ctx, distro.tree("2.14.1"), "tensorflow")
+    tarball = source_tarball(real_ctx, debian_archive(), source_of(distro.tree("2.14.1")), "tensorflow")
     lite = [
         f"tensorflow/lite/{name}" for name in ("CMakeLists.txt", "python/interpreter.py", "python/metrics/*")
     ]
     pin_files = lite_pins().pin_files
-    return members(tarball, *pin_files, *lite, "LICENSE", "third_party/psimd/workspace.bzl")
+    return members(tarball, *pin_files, *lite, DELEGATE, "LICENSE", "third_party/psimd/workspace.bzl")
+
+
+def test_the_delegate_is_kept_from_a_quantised_sum(export, tools, tree_files):
+    recipe = parsed(tools, export().folder)[RECIPE]
+    delegate, before = Path(recipe["S"], DELEGATE), tree_files[DELEGATE]
+    write_file(delegate, before)
+    run("sh", "-ec", recipe["functions"]["tflite_delegate_float_sum"], check=True)
+    start = before.index(b"static TfLiteStatus VisitSumNode(")
+    rest = before[start:].replace(b"Float32OrQUInt8Type(delegate, ", b"Float32Type(", 2)  # input and output
+    assert delegate.read_bytes() == before[:start] + rest
 
 
 @pytest.mark.skipif(not shutil.which("cmake"), reason="needs cmake")
@@ -237,5 +250,10 @@ def test_licence_checksums_hold_in_debians_snapshots(real_ctx):
     listed, packages = yocto().pins["2.14.1"], distro.table().releases["2.14.1"].lite
     assert len(packages.keys() & listed.keys()) >= 12
     for name in packages.keys() & listed.keys():
-        files = members(source_tarball(real_ctx, packages[name], name), "LICENSE", "COPYING*", "readme2d.txt")
+        files = members(
+            source_tarball(real_ctx, debian_archive(), source_of(packages[name]), name),
+            "LICENSE",
+            "COPYING*",
+            "readme2d.txt",
+        )
         assert all(holds(checksum, files) for checksum in listed[name].checksums), name
