@@ -139,6 +139,19 @@ def test_a_truncated_binary_is_a_finding(tmp_path, length):
     assert causes(wheel) == [("wheel-damaged", "error")]
 
 
+@pytest.mark.parametrize("offset", [2**63 - 1, 2**50, 2**64 - 1])
+def test_a_wild_offset_is_a_finding(tmp_path, offset):
+    library = bytearray(compile_library(tmp_path, MODULE))
+    struct.pack_into("<2Q", library, 0x20, offset, offset)  # of the program and the section headers
+    assert causes(make_wheel(tmp_path, {"demo/m.so": bytes(library)})) == [("wheel-damaged", "error")]
+
+
+def test_a_wheel_that_a_browser_renamed_is_audited(tmp_path):
+    wheel = module_wheel(tmp_path)
+    (finding,) = audit(wheel.rename(wheel.with_stem(f"{wheel.stem} (1)")), HERE).findings
+    assert (finding.cause, finding.severity) == ("wheel-renamed", "warning") and f" {wheel}`" in finding.fix
+
+
 def test_arm_atomics_count_only_without_a_check_before_them():
     ldaddal, cbz_w16, nop = 0xB8E10000, 0x34000070, 0xD503201F
     for before, expected in ((nop, {"atomics"}), (cbz_w16, set())):

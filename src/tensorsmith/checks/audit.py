@@ -83,6 +83,9 @@ def audit(
         findings += linking.library_findings(inside, here=here, from_pip=bool(wheel.requirements))
     findings += [*_python(wheel, host), *_numpy(wheel, inside), *linking.symbol_findings(inside)]
     findings += linking.run_path_findings(inside, build_folder)
+    if wheel_file.proper_name(path) != path.name:
+        message = "pip does not take the wheel under this file name."
+        findings.append(Finding("wheel-renamed", "warning", message, wheel_file.renaming_advice(path)))
     for name, reason in inside.damaged:
         findings.append(Finding("wheel-damaged", "error", f"{name} cannot be read: {reason}.", "Rebuild it."))
     return Audit(wheel, inside, tuple(by_importance(findings)), tuple(not_compared(inside, host)))

@@ -11,7 +11,7 @@ from tensorsmith.checks import child, contents, environments, outcome, wheel_fil
 from tensorsmith.checks.wheel_file import FULL, Wheel
 from tensorsmith.host.model import Host
 from tensorsmith.standalone import process
-from tensorsmith.standalone.errors import TensorsmithError, UsageError, did_you_mean
+from tensorsmith.standalone.errors import Finding, TensorsmithError, UsageError, did_you_mean
 from tensorsmith.store import pypi
 from tensorsmith.system.context import Context
 from tensorsmith.toolchain import python as pythons
@@ -67,6 +67,12 @@ class Comparison:
     rows: tuple[Row, ...]
 
 
+class BenchError(TensorsmithError):
+    """A wheel could not run a model. `finished` has the models that were timed before it."""
+
+    finished = Comparison((), ())
+
+
 def compare(
     ctx: Context, host: Host, wheel: Path, against: Sequence[str | Path], settings: Settings
 ) -> Comparison:
@@ -101,7 +107,12 @@ def measure(
         }
         session = child.run(ctx, child.Python(subjects[0]["python"]), spec, on_event=lambda e: _tell(ctx, e))
     if not session.finished:
-        raise _stopped(session, wheels)
+        error = _stopped(session, wheels)
+        if task == "conduct":
+            error.finished = Comparison(
+                wheels, tuple(row_of(each, settings.clock) for each in session.results)
+            )
+        raise error
     return wheels, session.results
 
 
@@ -144,16 +155,15 @@ def _tell(ctx: Context, event: dict[str, Any]) -> None:
         ctx.activity(f"Time {event['check']} on {event['threads']} thread{'s' * (event['threads'] > 1)}")
 
 
-def _stopped(session: child.Report, wheels: Sequence[Wheel]) -> TensorsmithError:
+def _stopped(session: child.Report, wheels: Sequence[Wheel]) -> BenchError:
     wheel = wheels[session.facts.get("stopped", 0)]
     code = session.facts.get("returncode", session.returncode)
     last = next((line for line in reversed(session.output) if line.strip()), "")
     reason = last[:400] if code > 0 else f"Python {process.describe_exit(code)}."
-    return TensorsmithError(
-        f"{wheel.path.name} could not run {session.running or 'the benchmark'}: {reason}",
-        "Choose models with --model, or run `tensorsmith verify` on that wheel.",
-        outcome.explained("\n".join(session.output)),
-    )
+    message = f"{wheel.path.name} could not run {session.running or 'the benchmark'}: {reason}"
+    fix = "Choose models with --model, or run `tensorsmith verify` on that wheel."
+    findings = list(outcome.explained("\n".join(session.output)))
+    return BenchError(message, fix, findings or [Finding("check-failed", "error", message, fix)])
 
 
 def row_of(result: dict[str, Any], clock: Clock) -> Row:

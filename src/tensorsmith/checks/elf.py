@@ -8,6 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from elftools.common.exceptions import ELFError
+from elftools.elf.elffile import ELFFile
+
 from tensorsmith.catalog import wheels
 from tensorsmith.checks import fatbin, instructions
 from tensorsmith.checks.arm import Abi
@@ -41,13 +44,18 @@ class Binary:
 
 @contextmanager
 def _mapped(path: Path) -> Iterator[tuple[Any, mmap.mmap]]:
-    from elftools.common.exceptions import ELFError
-    from elftools.elf.elffile import ELFFile
-
     with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
         try:
             yield ELFFile(stream), data
-        except (ELFError, struct.error, IndexError, OverflowError, AssertionError) as error:
+        except (
+            ELFError,
+            OSError,
+            MemoryError,
+            struct.error,
+            IndexError,
+            OverflowError,
+            AssertionError,
+        ) as error:
             raise ValueError(str(error)) from None
 
 

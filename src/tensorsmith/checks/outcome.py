@@ -31,14 +31,15 @@ _MISMATCH_FIX = "Check that this is the wheel you meant, and the options it was 
 
 def findings(session: Report) -> Iterator[Finding]:
     """The checks that failed or warned, except for GPUs that were not seen."""
-    groups: dict[tuple[str, str], list[dict[str, Any]]] = {}
+    groups: dict[tuple[str, str, str], list[dict[str, Any]]] = {}
     for result in session.results:
         is_model = result["check"].startswith("model ")
         if is_model and (missing := missing_operator(result["check"], result.get("detail", ""))):
             yield missing
         elif result["status"] in ("failed", "warning") and result.get("cause") != "gpu-not-seen":
-            groups.setdefault((result["status"], result.get("cause", "")), []).append(result)
-    for (status, cause), results in groups.items():
+            model = result["check"] if is_model else ""  # each of the user's models gets a finding of its own
+            groups.setdefault((result["status"], result.get("cause", ""), model), []).append(result)
+    for (status, cause, _), results in groups.items():
         if cause:
             severity: Severity = "error" if status == "failed" else "warning"
             yield Finding(cause, severity, _summary(results), _FIXES.get(cause, _MISMATCH_FIX))

@@ -3,6 +3,7 @@
 import ast
 import email
 import re
+import shlex
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -106,7 +107,7 @@ def read(path: Path) -> Wheel:
         problem = "is a folder" if path.is_dir() else "does not exist"
         raise UsageError(f"{path} {problem}.", "Give the path of a .whl file.")
     try:
-        name, version, _, tags = parse_wheel_filename(path.name)
+        name, version, _, tags = parse_wheel_filename(proper_name(path))
     except ValueError:
         fix = "Keep the name it came with, of the form NAME-VERSION-PYTHON-ABI-PLATFORM.whl."
         raise UsageError(f"{path.name} is not a wheel's file name.", fix) from None
@@ -128,9 +129,21 @@ def read(path: Path) -> Wheel:
     return Wheel(path.absolute(), name, str(version), tags, python, requirements, _package(names), build_info)
 
 
+def proper_name(path: Path) -> str:
+    """The file's name without the ` (1)` that a browser adds to a second download."""
+    return re.sub(r" ?\(\d+\)(?=\.whl$)", "", path.name)
+
+
+def renaming_advice(path: Path) -> str:
+    """How to give a wheel the name under which pip takes it."""
+    return f"Rename it: `{shlex.join(['mv', str(path), str(path.with_name(proper_name(path)))])}`"
+
+
 def read_runtime(path: Path) -> Wheel:
     """Read a wheel that must be TensorFlow or a Lite runtime."""
     wheel = read(path)
+    if proper_name(path) != path.name:
+        raise UsageError(f"pip does not take a wheel named {path.name}.", renaming_advice(path))
     if wheel.package is None:
         fix = "Give a wheel of tensorflow, tflite-runtime or ai-edge-litert; `tensorsmith audit` takes any."
         raise UsageError(f"{path.name} holds neither TensorFlow nor a Lite runtime.", fix)

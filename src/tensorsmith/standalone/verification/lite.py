@@ -22,6 +22,10 @@ _ABSENT = ("Didn't find op for builtin opcode", "--ops-from")
 _TOO_NEW = "builtin_code out of range"
 
 
+_OPEN_SIZES = (32, 256, 1280, 16000)  # a short sequence, an image's side, 80 ms and a second of speech
+_LARGEST_SIDE = 256
+
+
 class Runtime:
     """The interpreter of ``tflite_runtime``, ``ai_edge_litert``, a renamed copy, or full TensorFlow."""
 
@@ -30,15 +34,43 @@ class Runtime:
         self.module = importlib.import_module(package + inside + ".interpreter")
         self.can_skip_delegate = hasattr(self.module, "OpResolverType")
 
-    def load(self, model: bytes, *, delegate: bool = True, threads: int = 1) -> Any:
-        """An interpreter that is ready to run ``model``."""
+    def load(self, model: bytes, *, delegate: bool = True, threads: int = 1, size: int = 0) -> Any:
+        """An interpreter that is ready to run ``model``, with ``size`` for the inputs' open dimensions."""
         options: dict[str, Any] = {"model_content": model, "num_threads": threads}
         if not delegate:
             kind = self.module.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
             options["experimental_op_resolver_type"] = kind
         interpreter = self.module.Interpreter(**options)
+        if size and not _resize_open_inputs(interpreter, size):
+            raise ValueError("The model has no input of unknown size.")
         interpreter.allocate_tensors()
         return interpreter
+
+    def load_users(self, model: bytes, *, delegate: bool = True, threads: int = 1) -> Any:
+        """Load a model whose inputs may be of unknown size. Its file then says 1, which is often too small."""
+        errors = []
+        for size in (0, *_OPEN_SIZES):
+            try:
+                interpreter = self.load(model, delegate=delegate, threads=threads, size=size)
+                invoke(interpreter, sample_inputs(interpreter))
+                return interpreter
+            except (ValueError, RuntimeError) as error:
+                errors.append(error)
+        raise errors[0]
+
+
+def _resize_open_inputs(interpreter: Any, size: int) -> bool:
+    """Set the dimensions that the model leaves open, but for a batch size. Returns whether it has any."""
+    resized = False
+    for detail in interpreter.get_input_details():
+        signature, shape = list(detail.get("shape_signature", ())), list(detail["shape"])
+        open_axes = [axis for axis, length in enumerate(signature) if length < 0]
+        for axis in [axis for axis in open_axes if axis] or open_axes:
+            shape[axis] = min(size, _LARGEST_SIDE) if len(open_axes) > 2 else size
+        if open_axes:
+            interpreter.resize_tensor_input(detail["index"], shape)
+            resized = True
+    return resized
 
 
 def invoke(interpreter: Any, inputs: list[Any]) -> list[Any]:
@@ -126,7 +158,7 @@ class Suite:
             model = file.read()
         results = []
         for delegate in self.modes():
-            interpreter = self.runtime.load(model, delegate=delegate)
+            interpreter = self.runtime.load_users(model, delegate=delegate)
             outputs = invoke(interpreter, sample_inputs(interpreter))
             results.append(real_outputs(interpreter, outputs))
         for number, plain in enumerate(results[-1]):

@@ -28,7 +28,7 @@ def _load(spec, workload):
         return graph, graph(), None
     lite = importlib.import_module(".lite", __package__)
     with open(workload, "rb") as file:
-        interpreter = lite.Runtime(spec["package"]).load(file.read(), threads=spec["threads"])
+        interpreter = lite.Runtime(spec["package"]).load_users(file.read(), threads=spec["threads"])
     inputs = lite.sample_inputs(interpreter)
     places = [detail["index"] for detail in interpreter.get_input_details()]
 
@@ -144,8 +144,10 @@ def conduct(spec):
     _generate(spec)
     for threads in spec["threads"]:
         workers = [_Worker(number, each, threads) for number, each in enumerate(spec["subjects"])]
-        for name, workload in spec["workloads"]:
-            emit("start", check=name, threads=threads)
-            emit("result", check=name, threads=threads, **_measure(workers, workload, spec))
-        for worker in workers:
-            worker.close()
+        try:
+            for name, workload in spec["workloads"]:
+                emit("start", check=name, threads=threads)
+                emit("result", check=name, threads=threads, **_measure(workers, workload, spec))
+        finally:
+            for worker in workers:
+                worker.close()
