@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -10,8 +11,11 @@ from pathlib import Path
 
 import pytest
 
+from tensorsmith.products.lite.cmake import NATIVE, cmake_arguments
 from tensorsmith.standalone import fastbuild
 from tensorsmith.standalone.fastbuild import graph, groups
+from tensorsmith.system.template import show
+from tests.support.planning import machine, plan
 
 needs_tools = pytest.mark.skipif(
     not all(map(shutil.which, ("cmake", "ninja", "gcc"))), reason="needs cmake, ninja and gcc"
@@ -185,3 +189,16 @@ fast/../in/a.cc:4:1: note: previous definition
 )
 def test_only_whole_leading_folders_are_shortened(word, short):
     assert graph.shorten(word, {"/w/src": "in/source"}) == short
+
+
+@needs_tools
+def test_a_users_flag_reaches_the_compiler_and_the_linker_as_typed(tmp_path):
+    choices = plan("2.14.1", machine(), product="lite", copt=["-Wl,-rpath,$ORIGIN/lib", "-DMONEY='$1 $$'"])
+    (setting,) = (
+        word for word in cmake_arguments(choices, NATIVE, []) if "CMAKE_C_FLAGS_RELEASE" in str(word)
+    )
+    toy = Toy(tmp_path, "-DCMAKE_BUILD_TYPE=Release", show(setting))
+    assert toy.run().returncode == 0
+    assert b"$ORIGIN/lib\0" in (toy.build / "libtoy.so").read_bytes()
+    commands = subprocess.check_output(["ninja", "-C", toy.build, "-t", "commands", "toy"], text=True)
+    assert "-DMONEY='$1 $$'" in shlex.split(commands)

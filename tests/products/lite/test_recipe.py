@@ -86,7 +86,11 @@ def test_later_releases_get_their_version_macros():
 def test_the_users_flags_come_last_and_stay_whole():
     copts = ("-O1", '-DNAME="a b\'s $x 日本"', "-g")
     chosen = choices(copts=copts)
-    assert shlex.split(variables(chosen)["CMAKE_CXX_FLAGS_RELEASE"]) == ["-O3", "-DNDEBUG", *copts]
+    assert shlex.split(variables(chosen)["CMAKE_CXX_FLAGS_RELEASE"].replace("$$", "$")) == [
+        "-O3",
+        "-DNDEBUG",
+        *copts,
+    ]
     assert "-s" in fast_rules(choices())["link_flags"]
     assert "-s" not in fast_rules(chosen)["link_flags"]
 

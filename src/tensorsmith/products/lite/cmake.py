@@ -113,5 +113,5 @@ def _user_flags(copts: Sequence[str]) -> dict[str, str]:
                 f"CMake cannot pass on the flag {flag!r}: it holds a semicolon or a line break.",
                 "Put the definition in a header, and give --copt=-include --copt=HEADER.",
             )
-    flags = shlex.join(["-O3", "-DNDEBUG", *copts])
+    flags = shlex.join(["-O3", "-DNDEBUG", *copts]).replace("$", "$$")  # CMake hands them to Ninja unescaped
     return {"CMAKE_C_FLAGS_RELEASE": flags, "CMAKE_CXX_FLAGS_RELEASE": flags} if copts else {}
