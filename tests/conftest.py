@@ -17,6 +17,7 @@ from tensorsmith.system.cache import Cache, default_root
 from tensorsmith.system.context import Context
 from tests.support.loopback import serve
 
+pytest_plugins = ["tests.support.fake_recipe"]
 REAL_CACHE = default_root()
 
 # The same examples on every run. The fixtures that a property shares among its examples only isolate it.

@@ -9,6 +9,7 @@ import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,7 @@ from tensorsmith.plan.model import Plan, Step, declare_product_tables, make_plan
 from tensorsmith.products.lite.yocto.export import ExportedLayer, write_layer
 from tensorsmith.request.model import TOOLS, Request
 from tensorsmith.request.normalise import check_paths, normalise, without_secrets
+from tensorsmith.resolve import fleet
 from tensorsmith.resolve.board import board_host
 from tensorsmith.resolve.release import names_release
 from tensorsmith.resolve.resolver import Refusal, resolve
@@ -57,6 +59,7 @@ from tensorsmith.standalone.tensorflow.tree import is_folder, tree_version
 from tensorsmith.standalone.trees import unpack
 from tensorsmith.system.cache import Cache
 from tensorsmith.system.context import Context
+from tensorsmith.system.userinput import user_path
 from tensorsmith.toolchain.single import Toolchain, ToolchainRequest
 
 __all__ = [
@@ -99,6 +102,7 @@ __all__ = [
 ]
 
 StrPath = str | os.PathLike[str]
+Machine = Host | StrPath  # or the path of its host file
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,34 +113,37 @@ class Export:
     plan: Plan
 
 
-def doctor(host: Host | StrPath | None = None) -> Diagnosis:
+def doctor(host: Machine | None = None) -> Diagnosis:
     """Say what is wrong with a machine, by default this one, and whether an official wheel works on it."""
     return diagnose(_loaded(host) or probe.probe())
 
 
 def plan(
-    request: Request, *, host: Host | StrPath | None = None, target: Host | StrPath | None = None
+    request: Request, *, host: Machine | None = None, target: Machine | Sequence[Machine] | None = None
 ) -> Plan:
     """Choose versions and make the steps. Nothing is downloaded or written.
 
     `host` is the machine that builds (default: this one) and `target` the one the result is for (default: the
-    same). Each is a Host or the path of a host file.
+    same), or a list of those that it must all serve. Each is a Host or the path of a host file.
     """
     _check_catalog()
     request = normalise(request)
     check_paths(request, tools=host is None)
     tree = facts.read(Path(request.source)) if request.source and tree_version(Path(request.source)) else None
+    builder = _loaded(host) or _this_machine(request)
+    targets = [target] if isinstance(target, Host | str | os.PathLike) else list(target or ())
     try:
-        return make_plan(resolve(request, _loaded(host) or _this_machine(request), _loaded(target), tree))
+        if len(targets) < 2:
+            return make_plan(resolve(request, builder, _loaded(targets[0]) if targets else None, tree))
+        machines = {
+            f"machine {number}" if isinstance(each, Host) else str(each): _loaded(each) or builder
+            for number, each in enumerate(targets, 1)
+        }
+        return make_plan(fleet.plan_for_all(machines, lambda common: resolve(request, builder, common, tree)))
     except Refusal as refusal:
-        named = {"--host": host, "--target": target}
-        words = [
-            word
-            for flag, file in named.items()
-            if isinstance(file, str | os.PathLike)
-            for word in (flag, str(file))
-        ]
-        raise refusal.with_arguments(*words) if words else refusal from None
+        named = [("--host", host), *(("--target", each) for each in targets)]
+        files = [(flag, str(file)) for flag, file in named if isinstance(file, str | os.PathLike)]
+        raise refusal.with_arguments(*chain.from_iterable(files)) from None
 
 
 def plan_from_lock(lock: StrPath, **settings: Any) -> Plan:
@@ -193,14 +200,14 @@ def export_yocto(
     *,
     release: str | None = None,
     camera: bool = False,
-    host: Host | StrPath | None = None,
+    host: Machine | None = None,
     force: bool = False,
     cache: StrPath | None = None,
     reporter: Reporter | None = None,
 ) -> ExportedLayer:
     """Write a Yocto layer for the request's board into the folder `out`."""
     _check_catalog()
-    request, path = normalise(request), Path(out).expanduser().absolute()
+    request, path = normalise(request), user_path(out)
     with _context(
         cache, reporter, offline=request.offline, sources=request.sources, mirror=request.mirror
     ) as ctx:
@@ -210,7 +217,7 @@ def export_yocto(
 def audit(
     wheel: StrPath,
     *,
-    host: Host | StrPath | None = None,
+    host: Machine | None = None,
     board: str | None = None,
     target_os: str | None = None,
     cache: StrPath | None = None,
@@ -327,7 +334,7 @@ def _with_known_release(chosen: Plan) -> Plan:
         return pipeline.replanned(chosen, Path(folder, "tree"))
 
 
-def _loaded(host: Host | StrPath | None) -> Host | None:
+def _loaded(host: Machine | None) -> Host | None:
     return host if host is None or isinstance(host, Host) else host_file.load(Path(host))
 
 

@@ -74,10 +74,10 @@ def test_a_refusal_is_exit_3_and_its_suggestion_names_the_host(cli):
 
 
 def test_plan_shows_reasons_commands_and_an_estimate(cli):
-    ran = cli("plan", "tensorflow", "2.9.0rc2", "--host", HOSTS / "fedora36-gtx1070.toml")
+    ran = cli("plan", "tensorflow", "2.9.0rc2", "-v", "--host", HOSTS / "fedora36-gtx1070.toml")
     assert all(
         text in ran.out
-        for text in ("passed over", "./configure", "<bazel>", "Estimate: ", "proof: documented")
+        for text in ("passed over", "./configure", "<bazel>", "Estimate: ", "Not built before")
     )
 
 

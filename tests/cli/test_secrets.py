@@ -5,7 +5,7 @@ import os
 import subprocess
 
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 from tensorsmith import api
@@ -66,6 +66,7 @@ MOST_USED = ["repository", "mirror", "pin-dep", "remote-cache", "remote-executor
 @example(flag="mirorr", address=f"https://user:{MARK} {MARK}@git.invalid/a")
 @example(flag="bazel-arg", address=f"--remote_cache=https://user:{MARK}@git.invalid")
 def test_no_secret_is_in_a_plan_an_export_or_an_error(cli, flag, address):
+    assume("://" in address or flag in MOST_USED)  # elsewhere it is a file's name
     words = ["tensorflow", "2.19.1", "--ref", "v2.19.1", "--sources", "upstream", *HOST]
     words.append(f"--{flag}={NAMED.get(flag, '')}{address}")
     for command in (["plan", "-v"], ["plan", "--json"], ["export", "shell", "--out", "-"]):

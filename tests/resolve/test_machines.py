@@ -128,7 +128,7 @@ def test_a_generic_cpu_is_the_architectures_baseline():
     assert plan("2.14", machine(cpu="zen3"), cpu="generic").cpu == "x86_64"
 
 
-@pytest.mark.parametrize("command", [("plan",), ("export", "shell", "--out", "-")])
+@pytest.mark.parametrize("command", [("plan", "-v"), ("export", "shell", "--out", "-")])
 def test_a_plan_and_its_export_show_the_gpu_compiler_and_nccl(cli, command):
     words = (*command[:2], "tensorflow", "2.14", *command[2:], "--host", host_path("fedora36"))
     shown = " ".join(cli(*words, "--nccl", "2.22").out.split())

@@ -135,8 +135,8 @@ def _find(word: str, aliases: Mapping[str, tuple[str, ...]], kind: str) -> str:
     spellings |= {_squeezed(name): name for name in aliases}
     if found := spellings.get(_squeezed(word)):
         return found
-    hint, listing = did_you_mean(word, aliases), ", ".join(aliases)
-    fix = hint if listing in hint else f"{hint} The {kind}s are {listing}."
+    hint = did_you_mean(word, aliases)
+    fix = f"{hint} The {kind}s are {', '.join(aliases)}." if hint.endswith("?") else hint
     raise UsageError(f"{word!r} is not a known {kind}.", fix)
 
 

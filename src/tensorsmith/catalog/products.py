@@ -1,7 +1,7 @@
 """The products, as the `product.toml` in each one's folder declares them, and the record of what was built."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from tensorsmith.catalog.parsing import parse_fields
@@ -48,6 +48,9 @@ class Library(Row):
     language: Literal["c", "c++"] = "c"
     soversion: str = "{major}"  # may also hold {minor}
     exports: tuple[str, ...] = ()  # patterns for its public symbols, as mangled; none if they are not known
+    other_names: Mapping[str, str] = field(
+        default_factory=dict
+    )  # what to say to those who ask for a relative
     aliases: tuple[str, ...] = ()  # other names for pkg-config and find_package
     links: tuple[str, ...] = ()  # the product's libraries that its users link as well, where they were built
     cflags: tuple[str, ...] = ()
@@ -85,6 +88,9 @@ class Product(Row):
     engine: Mapping[str, Engine]
     release_changes: Mapping[str, Any]  # by engine: the keys of a release that differ for this product
     library: tuple[Library, ...] = ()
+    other_names: Mapping[str, str] = field(
+        default_factory=dict
+    )  # what to say to those who ask for a relative
     aliases: tuple[str, ...] = ()
     too_old: str = ""  # why earlier releases cannot be built
     default_release: Literal["newest", "built"] = "newest"
@@ -115,6 +121,7 @@ class Cost(Conditional):
     plain: bool | None = None  # None for builds both with and without --plain
     cpu_minutes: Span
     per_arch: Span = (0, 0)
+    most_jobs: int | None = None  # beyond which the build gets no faster
     base_gib: float
     job_gib: Span
     largest_job_gib: float = 0  # what the largest file takes to compile, if more than `job_gib`
@@ -198,7 +205,10 @@ def get(name: str) -> Product:
     for product in all_products():
         if word in (product.name, *product.aliases):
             return product
-    raise UsageError(f"Unknown product {name!r}.", did_you_mean(word, names()))
+    advice = next(
+        (product.other_names[word] for product in all_products() if word in product.other_names), None
+    )
+    raise UsageError(f"Unknown product {name!r}.", advice or did_you_mean(word, names()))
 
 
 def cost(product: str, engine: str, version: str, *, plain: bool) -> Cost:

@@ -9,10 +9,10 @@ from pathlib import Path
 from tensorsmith.checks import bench, profile
 from tensorsmith.checks.bench import Comparison, Row
 from tensorsmith.checks.verify import model_path
-from tensorsmith.cli.output import Notes, Output
+from tensorsmith.cli.choices import run_settings
+from tensorsmith.cli.output import Notes, Output, report
 from tensorsmith.cli.profile import show_profiles
 from tensorsmith.host.probe import probe
-from tensorsmith.request.config import run_settings
 from tensorsmith.standalone.errors import UsageError, did_you_mean
 from tensorsmith.system.cache import Cache
 from tensorsmith.system.context import Context
@@ -85,14 +85,21 @@ def run(args: argparse.Namespace, out: Output) -> int:
         else:
             show_profiles(profiles, out)
         return 0
-    result = bench.compare(ctx, host, args.wheel, args.against, settings)
-    if out.json:
-        wheels = [{"name": w.name, "version": w.version, "file": w.path.name} for w in result.wheels]
-        rows = [asdict(row) for row in result.rows]
-        out.document({"cpu": host.cpu, "clock": args.clock, "wheels": wheels, "rows": rows})
-    else:
+    failure = None
+    try:
+        result = bench.compare(ctx, host, args.wheel, args.against, settings)
+    except bench.BenchError as error:
+        result, failure = error.finished, error
+    wheels = [{"name": w.name, "version": w.version, "file": w.path.name} for w in result.wheels]
+    rows = [asdict(row) for row in result.rows]
+    document = {"cpu": host.cpu, "clock": args.clock, "wheels": wheels, "rows": rows}
+    if rows and not out.json:
         show(result, out)
-    return 0
+    if failure:
+        report(failure, out, beside=document)
+    elif out.json:
+        out.document(document)
+    return 1 if failure else 0
 
 
 def _model(text: str) -> str | Path:

@@ -3,14 +3,18 @@
 import argparse
 import os
 import shlex
+from pathlib import Path
 
 from tensorsmith import api
+from tensorsmith.build import lockfile
 from tensorsmith.build.lockfile import RUN_SETTINGS
 from tensorsmith.catalog import products
-from tensorsmith.cli.choices import add_choices, given_flags, request_from
+from tensorsmith.cli import several_pythons
+from tensorsmith.cli.choices import add_choices, announce_code, given_flags, request_from
 from tensorsmith.cli.output import Output
-from tensorsmith.cli.plan import plan_from, show_choices, show_warnings
+from tensorsmith.cli.plan import TARGET_HELP, plan_from
 from tensorsmith.cli.progress import reporting
+from tensorsmith.cli.summary import show_opening
 from tensorsmith.standalone.errors import UsageError
 
 
@@ -18,7 +22,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's options."""
     add_choices(parser)
     add = parser.add_argument
-    add("--target", "--host", metavar="FILE", help="build here, for the machine in this host file")
+    add("--target", "--host", metavar="FILE", action="append", help=TARGET_HELP)
+    add("--pythons", metavar="3.11,3.12", help="build a wheel for each of these Pythons, sharing the compile")
     add("--out", metavar="DIR", default="dist", help="where the result and its lock file go (default: dist)")
     add("--until", metavar="STEP", help="stop after this step")
     add("--lock", metavar="FILE", help="repeat the build that this lock file describes")
@@ -29,13 +34,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, out: Output) -> int:
     """Build, and say where the result is."""
-    plan = _from_lock(args) if args.lock else plan_from(args)
-    screen = Output.on_stderr()  # the summary belongs with the progress, on stderr
-    show_choices(plan.choices, screen, reasons=False)
-    show_warnings(plan.choices, screen)
+    if args.pythons is not None and not args.lock:
+        return several_pythons.build_each(args, lambda plan: _build(plan, args), out)
+    result = _build(_from_lock(args) if args.lock else plan_from(args), args)
+    _show(result, args.until, out)
+    if out.json:
+        out.document(result.to_json())
+    return 0
+
+
+def _build(plan: api.Plan, args: argparse.Namespace) -> api.BuildResult:
+    show_opening(plan, Output.on_stderr())  # it belongs with the progress
     names = [step.name for step in plan.steps]
     with reporting(names[: names.index(args.until) + 1] if args.until in names else names) as reporter:
-        result = api.build(
+        return api.build(
             plan,
             out=os.path.expanduser(args.out),
             until=args.until,
@@ -44,10 +56,6 @@ def run(args: argparse.Namespace, out: Output) -> int:
             mend=not args.no_mend,
             reporter=reporter,
         )
-    _show(result, args.until, out)
-    if out.json:
-        out.document(result.to_json())
-    return 0
 
 
 def _from_lock(args: argparse.Namespace) -> api.Plan:
@@ -55,12 +63,16 @@ def _from_lock(args: argparse.Namespace) -> api.Plan:
     typed = [
         f"--{option.name}" for option in given_flags(args) if option.field not in (*RUN_SETTINGS, "sources")
     ]
-    typed += [name for name in ("product", "version", "target") if getattr(args, name)]
+    typed += [name for name in ("product", "version", "target", "pythons") if getattr(args, name)]
     if typed:
         message = f"--lock repeats a build as it was, so it takes no {typed[0]}."
         raise UsageError(message, "Leave that out, or build without --lock.")
     given = request_from(argparse.Namespace(**{**vars(args), "product": products.names()[0]}))
     settings = {name: getattr(given, name) for name in RUN_SETTINGS}
+    lock = lockfile.read(Path(args.lock))
+    announce_code(lock.request, Path(args.lock))
+    for mend in lock.records.get("mends", {}).values():
+        Output().note(f"From {os.path.abspath(args.lock)}, for some files: {shlex.join(mend['flags'])}")
     return api.plan_from_lock(
         args.lock, **settings, **({} if given.sources == "auto" else {"sources": given.sources})
     )

@@ -5,11 +5,11 @@ import shlex
 import textwrap
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 from tensorsmith.build import bundle, pipeline
 from tensorsmith.cli import plan as plan_command
+from tensorsmith.cli.choices import add_choices
 from tensorsmith.cli.output import Output
 from tensorsmith.cli.progress import reporting
 from tensorsmith.standalone.errors import UsageError
@@ -17,6 +17,7 @@ from tensorsmith.standalone.files import nearest_existing
 from tensorsmith.store import inventory, modules
 from tensorsmith.store.inventory import Entry
 from tensorsmith.system.cache import Cache
+from tensorsmith.system.userinput import user_path
 
 Row = dict[str, Any]
 
@@ -134,7 +135,8 @@ def size(count: int) -> str:
 def _add_bundle_commands(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     """Add both subcommands."""
     pack = add_parser("bundle", help="pack all that a plan needs into one file", allow_abbrev=False)
-    plan_command.configure(pack)
+    add_choices(pack)
+    plan_command.add_machines(pack)
     pack.add_argument("--out", metavar="FILE", default=".", help="default: tensorsmith-PRODUCT-VERSION.tar")
     pack.set_defaults(handler=_bundle)
     unpack = add_parser("import", help="put a bundle's contents in the cache", allow_abbrev=False)
@@ -145,7 +147,7 @@ def _add_bundle_commands(add_parser: Callable[..., argparse.ArgumentParser]) -> 
 def _bundle(args: argparse.Namespace, cache: Cache, out: Output) -> int:
 
     plan = plan_command.plan_from(args)
-    path = Path(args.out).expanduser().absolute()
+    path = user_path(args.out)
     if path.is_dir() or args.out.endswith("/"):
         path /= f"tensorsmith-{plan.choices.product}-{plan.choices.version}.tar"
     pipeline.check_out(path.parent)
@@ -164,7 +166,7 @@ def _bundle(args: argparse.Namespace, cache: Cache, out: Output) -> int:
 
 def _import(args: argparse.Namespace, cache: Cache, out: Output) -> int:
 
-    taken = bundle.add_to(cache, Path(args.file).expanduser().absolute())
+    taken = bundle.add_to(cache, user_path(args.file))
     if out.json:
         out.document(taken.to_json())
     else:

@@ -1,12 +1,17 @@
 """The choices that `plan`, `build` and `export` share."""
 
 import argparse
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
 
 from tensorsmith.catalog import products
+from tensorsmith.cli.output import Output
 from tensorsmith.request import config
 from tensorsmith.request.model import Request
-from tensorsmith.request.normalise import check_paths, make_request, read
-from tensorsmith.request.options import GROUPS, OPTIONS, VERSION, Option
+from tensorsmith.request.normalise import check_paths, make_request, named, read
+from tensorsmith.request.options import GROUPS, OPTIONS, VERSION, Option, brings_code, words_for
 from tensorsmith.standalone.errors import UsageError
 
 
@@ -25,7 +30,7 @@ def add_choices(parser: argparse.ArgumentParser) -> None:
             group.add_argument(
                 flag,
                 dest=option.field,
-                action="extend" if option.name == "ops-from" else "append" if _repeats(option) else "store",
+                action="extend" if option.name == "ops-from" else "append",
                 nargs="+" if option.name == "ops-from" else None,
                 metavar=option.metavar,
                 help=option.help + (" (repeatable)" if option.many else ""),
@@ -36,10 +41,19 @@ def _repeats(option: Option) -> bool:
     return bool(option.many) or option.name == "gpu"
 
 
-def given_flags(args: argparse.Namespace) -> config.Layer:
-    """Read the choices that stand on the command line itself."""
-    raw = {option: getattr(args, option.field, None) for option in OPTIONS}
-    return {option: read(option, value) for option, value in raw.items() if value is not None}
+def given_flags(args: argparse.Namespace, remarks: list[str] | None = None) -> config.Settings:
+    """Read the choices that stand on the command line itself. Of a single choice given twice, the last counts."""
+    flags = {}
+    for option in OPTIONS:
+        value = getattr(args, option.field, None)
+        if isinstance(value, list) and not _repeats(option):
+            if len(set(value)) > 1 and remarks is not None:
+                hint = " To build for several, use `build --pythons`." if option.name == "python" else ""
+                remarks.append(f"--{option.name} is given more than once, and the last one counts.{hint}")
+            value = value[-1]
+        if value is not None:
+            flags[option] = read(option, value)
+    return flags
 
 
 def request_from(args: argparse.Namespace, remarks: list[str] | None = None) -> Request:
@@ -47,14 +61,40 @@ def request_from(args: argparse.Namespace, remarks: list[str] | None = None) -> 
     if not args.product:
         raise UsageError("No product was named.", f"Name one: {' or '.join(products.names())}.")
     product = products.get(str(args.product)).name
+    remarks = [] if remarks is None else remarks
+    flags = given_flags(args, remarks) | ({VERSION: args.version} if args.version else {})
     fields: dict[str, object] = {}
-    flags = given_flags(args) | ({VERSION: args.version} if args.version else {})
-    for layer in (*config.layers(product, args.config, remarks), flags):
-        newer = {option.field: value for option, value in layer.items()}
+    files: dict[Option, Path | None] = {}
+    for settings, file in (*config.layers(product, args.config, remarks, Output().note), config.Layer(flags)):
+        newer = {option.field: value for option, value in settings.items()}
         fields = _without_contradicted(fields, newer) | newer
+        files |= dict.fromkeys(settings, file)
     request = make_request(product, **fields)
+    for file in filter(None, dict.fromkeys(files.values())):
+        announce_code(request, file, [option for option in OPTIONS if files.get(option) == file])
     check_paths(request, tools=not getattr(args, "host", None))
     return request
+
+
+def announce_code(request: Request, file: Path, chosen: Iterable[Option] = OPTIONS) -> None:
+    """Name the programs, raw flags and sources that a file chose. Planning already runs a named program."""
+    values = ((option, getattr(request, option.field)) for option in chosen)
+    words = [
+        word for option, value in values if brings_code(option, value) for word in words_for(option, value)
+    ]
+    if words:
+        Output().note(f"From {file.absolute()}: {shlex.join(words)}")
+
+
+def run_settings(args: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """Some choices for a command that makes no plan: its flags win over variables, and those over files."""
+    merged: config.Settings = {}
+    for layer in config.layers("", None, [], Output().note):
+        merged |= layer.settings
+    merged |= {
+        named(name): read(named(name), value) for name in names if (value := getattr(args, name, None))
+    }
+    return {name: value for name in names if (value := merged.get(named(name))) is not None}
 
 
 def _without_contradicted(older: dict[str, object], newer: dict[str, object]) -> dict[str, object]:

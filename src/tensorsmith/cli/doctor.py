@@ -3,7 +3,6 @@
 import argparse
 import json
 from collections.abc import Sequence
-from pathlib import Path
 
 from tensorsmith import api
 from tensorsmith.checks.doctor import Verdict
@@ -12,8 +11,8 @@ from tensorsmith.host import file as host_file
 from tensorsmith.host.machine import LiveMachine, Recorder
 from tensorsmith.host.model import KINDS, Host
 from tensorsmith.host.probe import probe
-from tensorsmith.standalone.errors import Finding, UsageError
-from tensorsmith.standalone.files import write_file
+from tensorsmith.standalone.errors import Finding
+from tensorsmith.system.userinput import save, user_path
 
 _NOTABLE_FEATURES = (
     "sse4_2",
@@ -44,24 +43,18 @@ def run(args: argparse.Namespace, out: Output) -> int:
     recorder = Recorder(LiveMachine())
     host = host_file.load(args.host) if args.host else probe(recorder)
     if args.save:
-        _save(args.save, host_file.to_toml(host))
+        save(user_path(args.save), host_file.to_toml(host).encode(errors="surrogateescape"))
     if args.record:
-        _save(args.record, json.dumps(recorder.answers, indent=0, sort_keys=True) + "\n")
+        save(
+            user_path(args.record),
+            (json.dumps(recorder.answers, indent=0, sort_keys=True) + "\n").encode(errors="surrogateescape"),
+        )
     diagnosis = api.doctor(host)
     if out.json:
         out.document(diagnosis.to_json())
     else:
         _show(host, diagnosis.findings, diagnosis.official, out)
     return 0 if diagnosis.ok else 1
-
-
-def _save(name: str, text: str) -> None:
-    try:
-        write_file(Path(name).expanduser(), text)
-    except OSError as error:
-        raise UsageError(
-            f"Cannot write {name}: {error.strerror}.", "Name a file that you can write."
-        ) from None
 
 
 def _show(host: Host, findings: Sequence[Finding], verdicts: Sequence[Verdict], out: Output) -> None:

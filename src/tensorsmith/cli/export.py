@@ -1,17 +1,19 @@
 """`tensorsmith export`."""
 
 import argparse
+import os
 import shlex
-import sys
 from pathlib import Path
 
 from tensorsmith import api
 from tensorsmith.cli import export_yocto
 from tensorsmith.cli import plan as plan_command
+from tensorsmith.cli.choices import add_choices
 from tensorsmith.cli.output import Output
+from tensorsmith.cli.summary import show_warnings
 from tensorsmith.export import FORMATS, Format, shell
 from tensorsmith.standalone.errors import UsageError
-from tensorsmith.standalone.files import write_file
+from tensorsmith.system.userinput import save, user_path
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +23,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         child = formats.add_parser(
             name, help=form.summary, description=f"Write {form.summary}.", allow_abbrev=False
         )
-        plan_command.configure(child)
+        add_choices(child)
+        plan_command.add_machines(child)
         child.add_argument(
             "--out", metavar="PATH", default=".", help=f"a file, a folder for {form.file_name}, or -"
         )
@@ -43,9 +46,9 @@ def _export_file(args: argparse.Namespace, out: Output) -> int:
     requested = plan_command.plan_from(args)
     exported = api.export(requested, args.format)
     plan, text = exported.plan, exported.text
-    plan_command.show_warnings(plan.choices, Output.on_stderr())
+    show_warnings(plan.choices, Output.on_stderr())
     if args.out == "-" and not out.json:
-        sys.stdout.write(text)
+        out.file(text)
         return 0
     path = None if args.out == "-" else _write(args, form, text)
     if out.json:
@@ -60,18 +63,15 @@ def _export_file(args: argparse.Namespace, out: Output) -> int:
 
 
 def _write(args: argparse.Namespace, form: Format, text: str) -> Path:
-    path = Path(args.out).expanduser().absolute()
+    path = user_path(args.out)
     if path.is_dir() or args.out.endswith("/"):
         path /= form.file_name
-    try:
-        if path.exists() and not path.is_file():
-            raise UsageError(f"{path} is not an ordinary file.", "Name another with --out, or - to print it.")
-        existing = path.read_bytes() if path.exists() else b""
-        if existing and shell.SIGNATURE.encode() not in existing and not args.force:
-            raise UsageError(
-                f"{path} exists, and tensorsmith did not write it.", "Name another file, or add --force."
-            )
-        write_file(path, text, executable=form.executable)
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}.", "Name another file with --out.") from None
+    existing = path.read_bytes() if path.is_file() else b""
+    if existing and shell.SIGNATURE.encode() not in existing and not args.force:
+        raise UsageError(
+            f"{path} exists, and tensorsmith did not write it.", "Name another file, or add --force."
+        )
+    save(
+        path, os.fsencode(text), executable=form.executable
+    )  # file names keep the bytes that they were given in
     return path

@@ -7,8 +7,9 @@ from dataclasses import replace
 from tensorsmith import api
 from tensorsmith.cli.choices import add_choices, given_flags, request_from
 from tensorsmith.cli.output import Output
-from tensorsmith.cli.plan import show_warnings
 from tensorsmith.cli.progress import PlainReporter, reporting
+from tensorsmith.cli.summary import show_warnings
+from tensorsmith.products.lite.yocto import bake, render
 from tensorsmith.request.model import Request
 from tensorsmith.request.options import OPTIONS
 from tensorsmith.standalone.errors import UsageError
@@ -42,7 +43,6 @@ def register(formats: "argparse._SubParsersAction[argparse.ArgumentParser]") -> 
 
 
 def _export(args: argparse.Namespace, out: Output) -> int:
-    from tensorsmith.products.lite.yocto import bake, render
 
     written = api.export_yocto(
         _request(args),

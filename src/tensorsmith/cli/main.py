@@ -12,7 +12,7 @@ from types import FrameType
 from typing import NoReturn
 
 from tensorsmith import __version__
-from tensorsmith.cli.output import Output, report
+from tensorsmith.cli.output import Output, OutputError, report
 from tensorsmith.standalone.errors import TensorsmithError, UsageError, did_you_mean, from_os_error
 
 # Each is a module of this package with `configure(parser)` and `run(args, out) -> int`.
@@ -58,6 +58,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line and return its exit code."""
     words = list(sys.argv[1:] if argv is None else argv)
     out = Output(json="--json" in words)
+    if sys.stderr is None:  # closed by the caller
+        sys.stderr = open(os.devnull, "w")  # noqa: SIM115
+    if sys.stdout is None:
+        return _report(UsageError("Standard output is closed.", "Send it to /dev/null instead."), Output())
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -69,9 +73,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         _report(TensorsmithError("Interrupted.", "Run the same command again to continue."), out)
         return INTERRUPTED
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
+    except OutputError as error:
+        return 1 if error.reader_left else _report(error, Output())
     except Exception as error:
         if os.environ.get("TENSORSMITH_DEBUG"):
             raise
@@ -93,7 +96,7 @@ def _dispatch(words: list[str], out: Output) -> int:
     if args.command is None:
         parser.print_help(sys.stderr)
         raise UsageError("No command was given.", "Start with `tensorsmith doctor`.")
-    args.json = out.json
+    args.json, args.words = out.json, words
     code: int = importlib.import_module(f"tensorsmith.cli.{args.command}").run(args, out)
     return code
 
@@ -136,6 +139,9 @@ def _for_users(error: Exception) -> TensorsmithError:
         return error
     if isinstance(error, OSError):
         return from_os_error(error)
+    if isinstance(error, UnicodeEncodeError):
+        message = f"This locale's encoding, {error.encoding}, has no {error.object[error.start]!r}."
+        return UsageError(message, "Run tensorsmith in a UTF-8 locale, such as LC_ALL=C.UTF-8.")
     return TensorsmithError(
         f"Internal error in tensorsmith: {type(error).__name__}: {error}",
         "Please report it; TENSORSMITH_DEBUG=1 shows where it happened.",
@@ -143,5 +149,8 @@ def _for_users(error: Exception) -> TensorsmithError:
 
 
 def _report(error: TensorsmithError, out: Output) -> int:
-    report(error, out)
+    try:
+        report(error, out)
+    except OutputError:
+        pass  # the message itself is already on stderr
     return error.exit_code

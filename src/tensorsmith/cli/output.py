@@ -1,12 +1,13 @@
 """Where commands write: a report or one JSON document on stdout, and everything else on stderr."""
 
+import io
 import json
 import os
 import re
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TextIO
 
 from tensorsmith.standalone.credentials import public_data, without_credentials
@@ -24,6 +25,33 @@ def _printable(text: str) -> str:
     return _CONTROL.sub("?", without_credentials(text))
 
 
+def _wrapped(line: str, room: int) -> list[str]:
+    """Break a line, but not inside a `command`, which has to stay whole to be pasted."""
+    protected = re.sub(r"`[^`]*`", lambda command: command[0].replace(" ", "\0"), line)
+    pieces = textwrap.wrap(protected, room, break_long_words=False, break_on_hyphens=False)
+    return [piece.replace("\0", " ") for piece in pieces] or [""]
+
+
+def _print(text: str, stream: TextIO) -> None:
+    """Print a line. A result that cannot be written is an error; a remark that cannot is dropped."""
+    try:
+        print(text, file=stream, flush=True)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # or Python would try again at exit
+        if stream is not sys.stderr:
+            raise OutputError(error) from None
+
+
+class OutputError(TensorsmithError):
+    """Standard output takes no more."""
+
+    def __init__(self, error: OSError) -> None:
+        super().__init__(
+            f"Cannot write to standard output: {error.strerror}.", "Send the output somewhere else."
+        )
+        self.reader_left = isinstance(error, BrokenPipeError)
+
+
 def is_terminal(stream: TextIO) -> bool:
     """Whether a stream can be drawn on."""
     return stream.isatty() and os.environ.get("TERM") != "dumb"
@@ -34,6 +62,7 @@ class Output:
 
     def __init__(self, *, json: bool = False) -> None:
         self.json = json
+        self.width: int | None = None  # wrap at this column even where the output is no terminal
 
     @classmethod
     def on_stderr(cls) -> "Output":
@@ -47,7 +76,13 @@ class Output:
 
     def document(self, data: Any) -> None:
         """Print the command's JSON document."""
-        print(json.dumps(public_data(data), indent=2), flush=True)
+        _print(json.dumps(public_data(data), indent=2), sys.stdout)
+
+    def file(self, text: str) -> None:
+        """Print a file's content, with file names and arguments in the bytes in which they were given."""
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding=sys.getfilesystemencoding(), errors="surrogateescape")
+        _print(text.removesuffix("\n"), sys.stdout)
 
     def style(self, text: str, style: str | None) -> str:
         """Colour text on a terminal: bold, dim, red, green, yellow or cyan."""
@@ -61,15 +96,14 @@ class Output:
 
     def note(self, text: str) -> None:
         """Print a remark on stderr."""
-        print(_printable(text), file=sys.stderr, flush=True)
+        _print(_printable(text), sys.stderr)
 
     def labelled(self, label: str, text: str, style: str | None = None) -> None:
         """Print a label, and beside it text that wraps on a terminal."""
-        room = max(shutil.get_terminal_size().columns - len(label) - 1, 30)
+        columns = shutil.get_terminal_size().columns if is_terminal(self.stream) else self.width
         lines = _printable(text).split("\n")
-        if is_terminal(self.stream):
-            wrapper = textwrap.TextWrapper(room, break_long_words=False, break_on_hyphens=False)
-            lines = [piece for line in lines for piece in wrapper.wrap(line) or [""]]
+        if columns:
+            lines = [piece for line in lines for piece in _wrapped(line, max(columns - len(label) - 1, 30))]
         self._write(self.style(label, style) + ("\n" + " " * len(label)).join(lines))
 
     def table(self, rows: Sequence[Sequence[str]], indent: str = "  ") -> None:
@@ -90,7 +124,7 @@ class Output:
                 self.labelled("  fix: ", finding.fix, "green")
 
     def _write(self, text: str) -> None:
-        print(text, file=self.stream, flush=True)
+        _print(text, self.stream)
 
 
 class Notes(Reporter):
@@ -106,8 +140,8 @@ class Notes(Reporter):
         self._out.note(message)
 
 
-def report(error: TensorsmithError, out: Output) -> None:
-    """Show an error on stderr and, under `--json`, as the document too."""
+def report(error: TensorsmithError, out: Output, *, beside: Mapping[str, Any] | None = None) -> None:
+    """Show an error on stderr and, under `--json`, as the document too, `beside` what was finished."""
     message = error.message
     fix = error.fix or next((finding.fix for finding in error.findings if finding.fix), "")
     screen = Output.on_stderr()  # errors go to stderr in either mode
@@ -124,7 +158,7 @@ def report(error: TensorsmithError, out: Output) -> None:
     if isinstance(error, StepError):
         screen.labelled("  log: ", error.log)
         details |= {"step": error.step, "log": error.log}
-    document: dict[str, Any] = {"error": details}
+    document: dict[str, Any] = {**(beside or {}), "error": details}
     if isinstance(error, UnverifiedError):
         screen.line(f"Kept, but unverified: {error.artifact}", "yellow")
         screen.line(f"Check it again with: {error.recheck}")

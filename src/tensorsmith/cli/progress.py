@@ -1,17 +1,21 @@
 """Show a build as it runs: a live list of steps on a terminal, plain lines anywhere else. All on stderr."""
 
 import sys
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+
+from rich.console import Console, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.spinner import Spinner
+from rich.table import Table
+from rich.text import Text
 
 from tensorsmith.cli.output import Output, is_terminal
 from tensorsmith.standalone.session import Reporter
-
-if TYPE_CHECKING:
-    from rich.console import Console, RenderableType
 
 _PLAIN_SECONDS = 30  # between progress lines in a log
 
@@ -66,23 +70,26 @@ class PlainReporter(Reporter):
         self._say = Output().note
         self._step = ""
         self._pace = Pace()
-        self._last_line = 0.0
+        self._started = time.monotonic()
 
     def step_started(self, name: str) -> None:
-        self._step = f"[{name}] "
+        self._step, self._started = f"[{name}] ", time.monotonic()
 
     def step_finished(self, name: str, seconds: float, *, skipped: bool) -> None:
         self._say(f"[{name}] " + ("up to date" if skipped else f"done in {duration(seconds)}"))
 
     def activity(self, description: str) -> None:
-        self._pace, self._last_line = Pace(), time.monotonic()
+        self._pace = Pace()
         self._say(self._step + description)
 
     def progress(self, done: float, total: float) -> None:
         self._pace.update(done, total)
-        if total and time.monotonic() - self._last_line >= _PLAIN_SECONDS:
-            self._last_line = time.monotonic()
-            self._say(self._step + self._pace.summary())
+
+    def report_until(self, stopped: threading.Event) -> None:
+        """Say at intervals how far the running step is, even while its tools are silent."""
+        while not stopped.wait(_PLAIN_SECONDS):
+            elapsed = duration(time.monotonic() - self._started)
+            self._say(self._step + (self._pace.summary() or f"running for {elapsed}"))
 
     def notice(self, message: str) -> None:
         self._say(message)
@@ -91,7 +98,7 @@ class PlainReporter(Reporter):
 class LiveReporter(Reporter):
     """A row for each step, with a bar under the running one."""
 
-    def __init__(self, steps: Sequence[str], console: "Console") -> None:
+    def __init__(self, steps: Sequence[str], console: Console) -> None:
         self._console = console
         self._rows: dict[str, tuple[str, str, str]] = dict.fromkeys(steps, ("·", "dim", ""))
         self._running: str | None = None
@@ -120,13 +127,10 @@ class LiveReporter(Reporter):
     def notice(self, message: str) -> None:
         self._console.print(message, markup=False, highlight=False, emoji=False)
 
-    def __rich__(self) -> "RenderableType":
-        from rich.progress_bar import ProgressBar
-        from rich.spinner import Spinner
-        from rich.table import Table
-        from rich.text import Text
+    def __rich__(self) -> RenderableType:
 
-        table = Table.grid(padding=(0, 1), expand=True)
+        table = Table.grid(padding=(0, 1))
+        table.width = self._console.width - len(" ^C")  # an echoed ^C that wraps would leave a stale line
         table.add_column(width=3, justify="right")
         table.add_column(width=10)
         table.add_column(ratio=1, no_wrap=True, overflow="ellipsis")
@@ -138,10 +142,9 @@ class LiveReporter(Reporter):
             spinner.start_time = self._started
             elapsed = (f"{duration(time.monotonic() - self._started)}  ", "dim")
             table.add_row(spinner, Text(name, "bold"), Text.assemble(elapsed, self._activity))
-            if (pace := self._pace).total:
-                bar = Table.grid(padding=(0, 1))
-                bar.add_row(ProgressBar(pace.total, pace.done, width=30), Text(pace.summary()))
-                table.add_row("", "", bar)
+            pace, bar = self._pace, Table.grid(padding=(0, 1))  # with no total yet, the bar pulses
+            bar.add_row(ProgressBar(pace.total or None, pace.done, width=30), Text(pace.summary()))
+            table.add_row("", "", bar)
         return table
 
 
@@ -149,10 +152,13 @@ class LiveReporter(Reporter):
 def reporting(steps: Sequence[str]) -> Iterator[Reporter]:
     """The reporter that suits stderr, for the length of a `with` block."""
     if not is_terminal(sys.stderr):
-        yield PlainReporter()
+        plain, stopped = PlainReporter(), threading.Event()
+        threading.Thread(target=plain.report_until, args=(stopped,), daemon=True).start()
+        try:
+            yield plain
+        finally:
+            stopped.set()
         return
-    from rich.console import Console
-    from rich.live import Live
 
     console = Console(stderr=True, get_time=time.monotonic)
     reporter = LiveReporter(steps, console)

@@ -4,9 +4,9 @@ import argparse
 import shlex
 
 from tensorsmith import api
+from tensorsmith.cli.choices import run_settings
 from tensorsmith.cli.output import Output
 from tensorsmith.cli.progress import reporting
-from tensorsmith.request.config import run_settings
 from tensorsmith.toolchain.single import KINDS, Toolchain
 
 

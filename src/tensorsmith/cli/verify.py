@@ -5,8 +5,8 @@ from pathlib import Path
 
 from tensorsmith import api
 from tensorsmith.checks.verify import Verification
+from tensorsmith.cli.choices import run_settings
 from tensorsmith.cli.output import Notes, Output
-from tensorsmith.request.config import run_settings
 from tensorsmith.standalone.errors import by_importance, has_error
 
 

@@ -6,6 +6,7 @@ import mmap
 import os
 import stat
 import struct
+import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
@@ -165,7 +166,6 @@ def _grep(path: str, prefix: str) -> list[str]:
 
 
 def _zip_member(path: str, member: str) -> str | None:
-    import zipfile
 
     try:
         with zipfile.ZipFile(path) as archive, archive.open(member) as stream:

@@ -1,6 +1,6 @@
 """What the resolver decided, and why."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from tensorsmith.catalog import products
@@ -47,6 +47,7 @@ class Choice:
     path: str | None = None  # for origin "host"; a host file may leave it out
     cxx: str | None = None  # an installed compiler's C++ driver
     layout: str | None = None  # of installed NVIDIA files
+    passed_over: str = field(default="", compare=False)  # why the first installed one was not taken
 
     def to_json(self) -> dict[str, Any]:
         """The form that `--json` prints."""

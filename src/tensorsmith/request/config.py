@@ -1,12 +1,11 @@
 """Choices from `tensorsmith.toml` and from `TENSORSMITH_*` variables."""
 
-import argparse
 import contextlib
 import os
 import shlex
-from collections import ChainMap
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tensorsmith.catalog import products
 from tensorsmith.catalog.table import config_folder
@@ -19,32 +18,44 @@ from tensorsmith.system.userinput import misread_elsewhere, read_toml
 FILE = "tensorsmith.toml"
 _VERSIONS = ("version", *TOOLS)
 
-Layer = dict[Option, Any]
+Settings = dict[Option, Any]
 
 
-def layers(product: str, file: str | None, remarks: list[str] | None = None) -> list[Layer]:
+class Layer(NamedTuple):
+    """The choices made in one place. `file` is None for the environment and the command line."""
+
+    settings: Settings
+    file: Path | None = None
+
+
+def layers(product: str, file: str | None, remarks: list[str], notify: Callable[[str], None]) -> list[Layer]:
     """Read the user's file, the project's file (or the named one) and the environment, weakest first.
 
-    `remarks` receives what was taken with a doubt.
+    `remarks` receives doubts about a value, and `notify` hears of a file that is passed over.
     """
     file = file or os.environ.get("TENSORSMITH_CONFIG")
-    paths = [path for path in (config_folder() / FILE, Path(FILE)) if os.path.isfile(path)]
-    found = []
-    for path in [Path(os.path.expanduser(file))] if file else paths:
-        found += _from_file(path, product, [] if remarks is None else remarks)
-    found.append(_from_environment())
+    paths = [Path(os.path.expanduser(file))] if file else list(_usual_files(notify))
+    found = [Layer(settings, path) for path in paths for settings in _from_file(path, product, remarks)]
+    found.append(Layer(_from_environment()))
     foreign = [option for option in OPTIONS if product and option.is_foreign_to(products.get(product))]
-    return [{option: value for option, value in layer.items() if option not in foreign} for layer in found]
+    return [
+        Layer({option: value for option, value in settings.items() if option not in foreign}, path)
+        for settings, path in found
+    ]
 
 
-def run_settings(args: argparse.Namespace, *names: str) -> dict[str, Any]:
-    """Some choices for a command that makes no plan: its flags win over variables, and those over files."""
-    flags = {named(name): value for name in names if (value := getattr(args, name, None))}
-    merged = ChainMap({o: read(o, value) for o, value in flags.items()}, *layers("", None)[::-1])
-    return {name: value for name in names if (value := merged.get(named(name))) is not None}
+def _usual_files(notify: Callable[[str], None]) -> Iterator[Path]:
+    """The files that are read unasked. One can name programs to run, so another user's is not among them."""
+    for path in filter(os.path.isfile, (config_folder() / FILE, Path(FILE))):
+        if {path.stat().st_uid, path.lstat().st_uid} <= {os.geteuid(), 0}:
+            yield path
+        else:
+            notify(
+                f"{path.absolute()} belongs to another user, and is passed over. To use it, name it with --config."
+            )
 
 
-def _from_file(path: Path, product: str, remarks: list[str]) -> list[Layer]:
+def _from_file(path: Path, product: str, remarks: list[str]) -> list[Settings]:
     """Check the whole file; return its general settings, then those in this product's table."""
     tables: dict[str, dict[str, Any]] = {"": {}}
     for key, value in read_toml(path, "configuration file").items():
@@ -64,8 +75,8 @@ def _from_file(path: Path, product: str, remarks: list[str]) -> list[Layer]:
     return [settings[""], settings.get(product, {})]
 
 
-def _settings(table: dict[str, Any], where: str) -> Layer:
-    settings: Layer = {}
+def _settings(table: dict[str, Any], where: str) -> Settings:
+    settings: Settings = {}
     for key, value in table.items():
         option = named(key, where)
         if option in settings:
@@ -74,8 +85,8 @@ def _settings(table: dict[str, Any], where: str) -> Layer:
     return settings
 
 
-def _from_environment() -> Layer:
-    settings: Layer = {}
+def _from_environment() -> Settings:
+    settings: Settings = {}
     for option in OPTIONS:
         if text := os.environ.get(option.variable, "").strip():
             try:

@@ -1,11 +1,13 @@
 """The table of choices, from which flags, variables, configuration keys and their checks all come."""
 
+import os
 import shlex
 from typing import Any, Literal, NamedTuple
 
 from tensorsmith.catalog import boards, products
 from tensorsmith.request import values
-from tensorsmith.request.model import Request
+from tensorsmith.request.model import TOOLS, Request
+from tensorsmith.standalone.credentials import public_data
 
 
 def _board(text: str) -> str:
@@ -190,25 +192,43 @@ GROUPS: dict[str, tuple[Option, ...]] = {
 OPTIONS = tuple(option for group in GROUPS.values() for option in group)
 
 
+_BRING_CODE = (
+    "copt", "bazel-arg", "source", "repository", "patch", "pin-dep", "override-repo",
+    "mirror", "ccache-dir", "remote-cache", "remote-executor",
+)  # fmt: skip
+
+
 def find(key: str) -> Option | None:
     """Look an option up by its flag or its field, whichever the case, with `-` or `_`."""
     key = key.strip().lower().replace("-", "_")
     return next((o for o in (VERSION, *OPTIONS) if key in (o.field, o.name.replace("-", "_"))), None)
 
 
+def words_for(option: Option, value: Any) -> list[str]:
+    """Spell one option's value as command-line words."""
+    flag, words = f"--{option.name}", []
+    if option.name == "memory":
+        value = f"{value >> 20}M" if value % (1 << 30) else f"{value >> 30}G"
+    for item in map(str, value if option.many else [value]):
+        words += [flag] if value is True else [f"{flag}={item}"] if item[0] == "-" else [flag, item]
+    return words
+
+
 def arguments(request: Request) -> list[str]:
-    """Spell a request as command-line words, less private values and the choice of sources."""
+    """Spell a request as command-line words, less its secrets."""
     words = [request.product, *filter(None, [request.version])]
     for option in OPTIONS:
         value = getattr(request, option.field)
-        if not value or option.private or option.name == "sources":
-            continue
-        if option.name == "memory":
-            value = f"{value >> 20}M" if value % (1 << 30) else f"{value >> 30}G"
-        for item in map(str, value if option.many else [value]):
-            flag = f"--{option.name}"
-            words += [flag] if value is True else [f"{flag}={item}"] if item[0] == "-" else [flag, item]
+        if value and option.name != "remote-header" and (option.name, value) != ("sources", "auto"):
+            words += words_for(option, public_data(value))
     return words
+
+
+def brings_code(option: Option, value: Any) -> bool:
+    """Whether a choice names a program, a raw flag, or a place from which code comes."""
+    if option.field in TOOLS:
+        return os.path.isabs(value or "")
+    return bool(value) and option.name in _BRING_CODE
 
 
 def command(verb: str, request: Request, *extra: str) -> str:

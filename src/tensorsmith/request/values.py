@@ -173,15 +173,20 @@ def location(value: str) -> str:
 
 
 def _url(value: str) -> str:
-    """Percent-encode the login and the query, so that it is plain in any text where these secrets end."""
     if not _CLEAR_URL.fullmatch(value):
         raise ValueError(
             "It is not clear where the login ends. Write / as %2F, ? as %3F and # as %23 in a password, "
             "and @ as %40 in a path."
         )
-    value = _with_logins_encoded(value)
-    address, mark, query = value.partition("?")
-    return f"{quote(address, safe=_URL_SYNTAX)}?{quote(query, safe=_URL_SYNTAX)}" if mark else value
+    return encode_secrets(value)
+
+
+def encode_secrets(value: str) -> str:
+    """Percent-encode an address's login and query, so that it is plain in any text where these secrets end."""
+    address, mark, query = _with_logins_encoded(value).partition("?")
+    if not mark or "://" not in address:
+        return address + mark + query
+    return f"{quote(address, safe=_URL_SYNTAX)}?{quote(query, safe=_URL_SYNTAX)}"
 
 
 def _with_logins_encoded(value: str) -> str:

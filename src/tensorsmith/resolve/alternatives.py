@@ -60,6 +60,8 @@ def _rounds(request: Request, archs: tuple[str, ...]) -> Iterator[list[list[Requ
     yield [[other, *_other_releases(other)] for other in _fewer_gpus(free, archs)]
     no_gpu = _with(free, **{option.field: None for option in GROUPS["GPU"]} | {"gpu": "none"})
     yield [[no_gpu, *_other_releases(no_gpu)]]
+    yield [[_with(no_gpu, gpu=None, cpu=None, cpu_features=(), target_os=None)]]
+    yield [[Request(request.product, sources=request.sources)]]
     yield [[Request(product, sources=request.sources)] for product in products.names()]
 
 

@@ -69,7 +69,7 @@ def choose_cross_toolchain(context: ReleaseContext, name: str) -> CrossToolchain
     runtime = python_source(arch, versions.series(python.choice.version))
     compiler, suite = _compiler(context, arch, system, runtime)
     notes = [*_ruy_notes(context, suite), *_notes(arch, system, python.choice)]
-    why = f"{board.title}: {' '.join(board.flags)}"
+    why = board.title
     tuning = CpuTuning(
         board.cpu,
         board.flags,

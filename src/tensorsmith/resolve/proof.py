@@ -12,7 +12,7 @@ from tensorsmith.resolve.scoring import Objection, Weight, label, title
 from tensorsmith.standalone import versions
 
 _SOURCES = {"distro": "Debian's sources", "upstream": "upstream's sources"}
-_NOT_RUN = "this rests on upstream's and packagers' files; it has not been run"
+_NOT_RUN = "the choices follow upstream's and packagers' files"
 
 
 def _debian_serves(request: Request, engine: Engine, version: str, arch: str, glibc: str | None) -> bool:
@@ -101,7 +101,7 @@ def proof_of(context: ReleaseContext, compiler: Choice, board: BoardChoice | Non
     if any(build.extent == "toolchain" for build in _same_route(context, release)):
         return (
             "toolchain",
-            "configure and the canary have passed on this release; its full compile has not been run",
+            "configure and a short trial compile have passed on this release, but no full compile",
         )
     return "documented", f"{what}, have not been built in full" if release else _NOT_RUN
 

@@ -29,13 +29,15 @@ def choose_resources(context: ReleaseContext, gpu_archs: int) -> Resources:
     share = (host.memory_gib or _ASSUMED_GIB) * context.engine.memory_share
     memory = request.memory or int(share * 1024) << 20
     usable = min(memory / GIB, host.memory_gib or memory / GIB)
-    fitting = max(1, min(cores, int(usable // GIB_A_JOB)))
+    cost = products.cost(request.product, context.engine.name, context.version, plain=request.plain)
+    fitting = max(1, min(cores, cost.most_jobs or cores, int(usable // GIB_A_JOB)))
     jobs = request.jobs or fitting
     why = (
-        f"{_count(cores, 'core')}{'' if host.cores else ' (assumed)'} and {usable:.3g} GiB for the "
+        f"{_count(cores, 'core')}{'' if host.cores else ' (assumed)'} and {round(usable, 1):g} GiB for the "
         f"build{'' if host.memory_gib or request.memory else ' (assumed)'}, at {GIB_A_JOB} GiB a job."
     )
-    cost = products.cost(request.product, context.engine.name, context.version, plain=request.plain)
+    if jobs == cost.most_jobs:
+        why = "As many as this build can use."
     estimate = _estimate(cost, min(jobs, cores), jobs, gpu_archs)
     warnings = _warnings(context, jobs, usable, estimate)
     if usable < (needed := cost.base_gib + cost.largest_job_gib) and cost.largest_job_gib > GIB_A_JOB:
@@ -67,17 +69,17 @@ def _warnings(context: ReleaseContext, jobs: int, usable: float, estimate: Estim
     request, host = context.request, context.host
     found = []
     if request.memory and host.memory_gib and request.memory / GIB > host.memory_gib:
-        found.append(f"--memory is more than the {host.memory_gib:.3g} GiB that this machine allows.")
+        found.append(f"--memory is more than the {round(host.memory_gib, 1):g} GiB that this machine allows.")
     if jobs * GIB_A_JOB > usable and not request.remote_executor:
         advice = "lower --jobs" if jobs > 1 else "add swap, or build on a larger machine"
         found.append(
-            f"{usable:.3g} GiB of memory for {_count(jobs, 'job')} is less than {GIB_A_JOB} GiB a job, "
+            f"{round(usable, 1):g} GiB of memory for {_count(jobs, 'job')} is less than {GIB_A_JOB} GiB a job, "
             f"so the build may run out of memory: {advice}."
         )
     if host.disk_free_gib is not None and host.disk_free_gib < sum(estimate.disk_gib) / 2:
         low, high = estimate.disk_gib
         found.append(
-            f"The cache has {host.disk_free_gib:.3g} GiB free, and the build takes {low:g} to {high:g}: "
+            f"The cache has {round(host.disk_free_gib, 1):g} GiB free, and the build takes {low:g} to {high:g}: "
             "free some, or set TENSORSMITH_CACHE to another folder."
         )
     return found

@@ -95,8 +95,10 @@ def pick(candidates: Iterable[Candidate], judge: Judge) -> Candidate:
     if best.worst.weight is Weight.REFUSED:
         # What happens to be installed is seldom the reason that nothing at all fits.
         raise Conflict(next((c for c in judged if c.choice.origin != "host"), best).worst.text)
-    why = " ".join([sentence(best.choice.why), *_passed_over(judged, best)])
-    return replace(best, choice=replace(best.choice, why=why))
+    passed_over = list(_passed_over(judged, best))
+    why = " ".join([sentence(best.choice.why), *passed_over])
+    first = passed_over[0] if passed_over and best.choice.origin != "host" else ""
+    return replace(best, choice=replace(best.choice, why=why, passed_over=first))
 
 
 def _judged(candidate: Candidate, judge: Judge, to_beat: Candidate | None) -> Candidate:

@@ -67,7 +67,7 @@ def select(request: Request, host: Host, target: Host, version: str, tree: TreeF
     warnings = [sentence(objection.text) for objection in objections if objection.warns]
     reasons = {"gpu": gpu.why, "cuda_compiler": device_why, "nccl": gpu.nccl_why}
     proof, proof_why = proof_of(context, compiler.choice, cross.choice if cross else None)
-    reasons |= {"cpu": tuning.why, "jobs": resources.why, "proof": proof_why}
+    reasons |= {"cpu": sentence(tuning.why), "jobs": resources.why, "proof": proof_why}
     cautions = [
         *release.cautions(request, version, context.release, tree),
         *_machine_faults(context),

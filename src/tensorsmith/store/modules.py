@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from urllib.parse import unquote
 
 from tensorsmith.standalone.files import write_file
 from tensorsmith.system.cache import Cache
@@ -60,7 +61,6 @@ def publish(
 
 def everything(cache: Cache) -> list[Published]:
     """What was published in a cache, oldest first. Other people's files there are left out."""
-    from urllib.parse import unquote
 
     found = []
     for file in sorted(filter(Path.is_file, (cache.root / MODULES).glob("*/[!.]*")), key=_age):

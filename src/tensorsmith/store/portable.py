@@ -72,7 +72,7 @@ class PortableEntry:
     def differs_in(self, cache: CacheFolder) -> bool:
         """Whether a cache has another content under its name."""
         other = cache.entry(self.kind, self.name)
-        compared = self.files()[:-1] or [MARKER]  # a list of packages is in its marker
+        compared = self.files()[:-1] or [Path(MARKER)]  # a list of packages is in its marker
         same, _, _ = filecmp.cmpfiles(self.folder, other, compared, shallow=False)
         return len(same) < len(compared)
 

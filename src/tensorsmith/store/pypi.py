@@ -13,6 +13,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
 from tensorsmith.standalone import process, versions
 from tensorsmith.standalone.errors import CommandError, TensorsmithError, UnreachableError, UsageError
 from tensorsmith.standalone.files import digest, sha256_file
@@ -135,8 +138,6 @@ def user_settings() -> dict[str, str]:
 
 def _merged(requirements: Sequence[str], python: Interpreter) -> list[str]:
     """Those that apply to a Python, one for each project: the last pip for Python 2 takes no more."""
-    from packaging.requirements import InvalidRequirement, Requirement
-    from packaging.utils import canonicalize_name
 
     machine = {"python_version": python.series, "python_full_version": python.version.rstrip("+")}
     merged: dict[tuple[str, str | None], Requirement] = {}

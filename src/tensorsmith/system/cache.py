@@ -6,12 +6,17 @@ from pathlib import Path
 import platformdirs
 
 from tensorsmith.standalone.cache import CacheFolder
+from tensorsmith.standalone.errors import UsageError
 
 
 def default_root() -> Path:
     """`TENSORSMITH_CACHE`, else the user's cache folder."""
     if chosen := os.environ.get("TENSORSMITH_CACHE"):
         return Path(os.path.expanduser(chosen))
+    if not os.environ.get("XDG_CACHE_HOME") and os.path.expanduser("~") == "~":
+        raise UsageError(
+            "This user has no home folder for the cache.", "Set TENSORSMITH_CACHE, or HOME, to a folder."
+        )
     return platformdirs.user_cache_path("tensorsmith")
 
 

@@ -1,5 +1,6 @@
 """Files and sizes as people write them."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ import tomli
 import webencodings
 
 from tensorsmith.standalone.errors import Finding, UsageError
-from tensorsmith.standalone.files import GIB
+from tensorsmith.standalone.files import GIB, write_file
 
 _LARGEST_FILE = 16 << 20
 _SIZE = re.compile(r"([0-9]{1,15}(?:\.[0-9]*)?|\.[0-9]+)\s*(?:([kmgt])(?:i?b|i)?|(b))?", re.IGNORECASE)
@@ -67,3 +68,21 @@ def parse_size(text: str, bare_unit: int = GIB) -> int | None:
         return None
     unit = 1024 ** ("kmgt".index(match[2].lower()) + 1) if match[2] else 1 if match[3] else bare_unit
     return round(float(match[1]) * unit)
+
+
+def user_path(name: str | os.PathLike[str]) -> Path:
+    """An absolute path. As in a shell, a `~` with no known home stays as it is."""
+    return Path(os.path.expanduser(name)).absolute()
+
+
+def save(path: Path, content: bytes, *, executable: bool = False) -> None:
+    """Write a file that the user named. A link, a device or a pipe is written through, not replaced."""
+    try:
+        if path.is_symlink() or (path.exists() and not path.is_file()):
+            path.write_bytes(content)
+        else:
+            write_file(path, content, executable=executable)
+    except OSError as error:
+        raise UsageError(
+            f"Cannot write {path}: {error.strerror}.", "Name a file that you can write."
+        ) from None

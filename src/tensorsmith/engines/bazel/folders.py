@@ -11,6 +11,7 @@ from tensorsmith.plan.placeholders import WORK
 from tensorsmith.standalone.errors import TensorsmithError, UsageError
 from tensorsmith.standalone.files import GIB, nearest_existing, remove
 from tensorsmith.system.context import Context
+from tensorsmith.system.userinput import user_path
 from tensorsmith.toolchain.bazel import require_plain_path
 
 ROOT = WORK / "bazel"  # a folder, or a link to one on another disk
@@ -57,7 +58,7 @@ def output_root(ctx: Context, disk: Disk) -> Path:
     remove(root)  # a link whose scratch folder was wiped
     chosen = os.environ.get(SCRATCH_VARIABLE)
     problem = _objection(root.parent, disk)
-    scratch = Path(chosen).expanduser().absolute() if chosen else None
+    scratch = user_path(chosen) if chosen else None
     if problem and not scratch:
         scratch = max(_scratch_folders(disk.needed), key=free_bytes, default=None)
         if not scratch:

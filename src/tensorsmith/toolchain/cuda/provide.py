@@ -21,6 +21,7 @@ from tensorsmith.standalone.errors import CommandError, Finding, NoPlanError, Te
 from tensorsmith.standalone.files import digest
 from tensorsmith.store import conda, modules
 from tensorsmith.system.context import Context
+from tensorsmith.system.userinput import user_path
 from tensorsmith.toolchain.cuda import registries
 from tensorsmith.toolchain.cuda.registries import SUPPLIERS, Component
 
@@ -58,7 +59,7 @@ def provide(ctx: Context, kind: str, version: str, origin: str = "auto", cuda: s
         raise UsageError(f"{TITLES[kind]} is not built from source.", "Use --from auto, conda, or a path.")
     if origin == "auto" or origin in SUPPLIERS:
         return from_registry(ctx, wanted, origin)
-    return from_path(ctx, wanted, Path(origin).expanduser().absolute())
+    return from_path(ctx, wanted, user_path(origin))
 
 
 def from_registry(ctx: Context, wanted: Component, origin: str) -> Path:
