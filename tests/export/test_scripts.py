@@ -144,3 +144,12 @@ def test_shellcheck_passes(render, request_, host):
         [shutil.which("shellcheck"), "-f", "gcc", "-"], input=text, capture_output=True, text=True
     )
     assert (done.returncode, done.stdout) == (0, "")
+
+
+def test_a_script_keeps_a_wheel_that_failed_its_checks_and_marks_it(run):
+    passing = toy_plan()
+    failing = dataclasses.replace(passing, steps=(*passing.steps[:2], Step("verify", (Run(("false",)),))))
+    note = run.wheel.with_name("toy.whl.UNVERIFIED.txt")
+    assert run(shell.script(failing))[0] == 1
+    assert run.wheel.exists() and "tensorsmith verify" in note.read_text()
+    assert run(shell.script(passing)) == (0, ["verify"]) and not note.exists()

@@ -106,7 +106,19 @@ ts_start() {
   exec 9> "$TS_WORK/lock"
   if command -v flock > /dev/null; then flock 9; fi
   ts_write_programs
-  trap '[ $? = 0 ] || echo "The $current step did not finish. Run this again to continue from it." >&2' EXIT
+  trap '[ $? = 0 ] || ts_failed' EXIT
+}
+
+# ts_failed: say where it stopped. What was built is delivered even after a failed check, with a note beside it.
+ts_failed() {
+  echo "The $current step did not finish. Run this again to continue from it." >&2
+  [[ $current == audit || $current == verify ]] && [ -f "${TS_ARTIFACT:-}" ] || return 0
+  local result=$TS_OUT/${TS_ARTIFACT##*/}
+  if [ -e "$result" ] && [ ! -e "$result.UNVERIFIED.txt" ]; then result=$TS_OUT/unverified/${result##*/}; fi
+  mkdir -p "${result%/*}"
+  printf 'Kept, but unverified: %s\nThe %s step failed. Check it again with: tensorsmith verify %q\n' \
+    "$result" "$current" "$result" | tee "$result.UNVERIFIED.txt" >&2
+  cp "$TS_ARTIFACT" "$result"
 }
 
 # ts_finish: deliver the checked result.
@@ -114,8 +126,9 @@ ts_finish() {
   local result=$TS_OUT/${TS_ARTIFACT##*/}
   cp "$TS_ARTIFACT" "$TS_OUT/.result.new"
   mv "$TS_OUT/.result.new" "$result"
+  rm -f "$result.UNVERIFIED.txt"
   if [ "$TS_ARTIFACT_KIND" = wheel ]; then
-    printf 'Install it with: pip install %q\n' "$result"
+    echo "Install it with: pip install$(printf ' %q' "$result" ${ts_runtime_packages[@]+"${ts_runtime_packages[@]}"})"
   else
     printf 'Unpack it with: tar -xf %q\n' "$result"
   fi

@@ -84,6 +84,7 @@ def _settings(plan: Plan) -> str:
             f"TS_WORK=$TS_CACHE/exported/{plan.folder_name}",
             "TS_HOST_PATH=$PATH",
             f"TS_ARTIFACT_KIND={plan.choices.artifact}",
+            f"ts_runtime_packages=({sh(*plan.runtime_packages)})",
             f"TS_SOURCES={request.sources}",
             f"TS_OFFLINE=${{TS_OFFLINE-{'yes' if request.offline else ''}}}",
             f"TS_MIRROR=${{TENSORSMITH_MIRROR:-{sh(request.mirror or '')}}}",

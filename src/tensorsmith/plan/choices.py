@@ -103,7 +103,7 @@ class Choices:
     cudnn: Choice | None = None
     nccl: Choice | None = None  # None: built without NCCL
     cuda_compiler: str | None = None  # "nvcc" or "clang"; None without CUDA
-    gpu_archs: tuple[str, ...] = ()  # ascending; the last one also gets PTX
+    gpu_archs: tuple[str, ...] = ()  # ascending
     cpu: str = ""  # archspec's name, never "native"
     cpu_flags: tuple[str, ...] = ()  # as `compiler` spells them
     cpu_features: frozenset[str] = frozenset()  # of `cpu`, as /proc/cpuinfo spells them

@@ -54,6 +54,8 @@ def _cudnn_candidates(context: ReleaseContext, cuda: Choice) -> Iterator[Candida
         yield from sorted(fetched[1:], key=lambda c: versions.key(c.choice.version), reverse=True)
     yield from candidates.installed(context, "cudnn", pin)
     yield from candidates.provided(context, "cudnn", best, pin, cuda.version)
+    if context.target.platform == "jetson" and context.target.tools("cudnn") and not pin:
+        return  # JetPack brings the one cuDNN that there is for it
     listed = [version for offer in offers("cudnn") for version in offer.versions]
     for version in [pin] if pin else [best, *sorted(listed, key=lambda v: candidates.nearness(v, best))]:
         yield candidates.missing("cudnn", version)

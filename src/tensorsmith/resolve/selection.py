@@ -169,9 +169,7 @@ def _choose_gpu(context: ReleaseContext, glibcxx: str | None) -> _Gpu:
         why = "No GPU was named or seen, so the common ones that this CUDA knows; --gpu narrows them"
     else:
         why = "Those of the target's GPUs" if request.gpu in (None, "auto") else "Asked for"
-    return _Gpu(
-        f"{why}. PTX for {archs[-1]} lets later GPUs run the wheel.", cuda, cudnn, nccl, nccl_why, archs
-    )
+    return _Gpu(f"{why}. Each gets machine code.", cuda, cudnn, nccl, nccl_why, archs)
 
 
 def _common_archs(cuda: Choice, cudnn: Choice) -> tuple[str, ...]:

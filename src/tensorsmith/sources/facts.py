@@ -10,6 +10,7 @@ from tensorsmith.standalone.tensorflow.tree import file_code, first_match, tree_
 _NUMBER = r"\d{1,4}(?:\.\d{1,4}){1,3}"
 _CONFIG = re.compile(r"^[ \t]*(?:common|build|always):([\w.+-]+)(?=\s|$)", re.MULTILINE)
 _IMPORT = re.compile(r"^[ \t]*(?:try-)?import[ \t]+%workspace%/(\S+)", re.MULTILINE)
+_OUTSIDE_CUDA_RULES = re.compile(r"@rules_ml_toolchain//[\w/]*:cuda_json_init_repository\.bzl")
 _GENERATED = ".tf_configure.bazelrc"
 _REDIST_FILES = (
     "third_party/gpus/cuda/hermetic/cuda_redist_versions.bzl",
@@ -23,6 +24,8 @@ def read(tree: Path) -> TreeFacts:
     configure = file_code(tree / "configure.py")
     bazelrc = _bazelrc(tree)
     redist = next(filter(None, (file_code(tree / name) for name in _REDIST_FILES)), "")
+    if _OUTSIDE_CUDA_RULES.search(file_code(tree / "WORKSPACE")):
+        redist = ""  # the tree's copy is no longer read, and has fallen behind
     libraries = _block(file_code(tree / "third_party/systemlibs/syslibs_configure.bzl"), "VALID_LIBS")
     build = file_code(tree / "tensorflow/tools/pip_package/BUILD")
     bazel_min, bazel_max = _bazel_range(configure)

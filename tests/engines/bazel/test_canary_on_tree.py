@@ -59,7 +59,7 @@ def test_cpu(canary):
 @pytest.mark.real
 def test_cuda(canary):
     facts = passed(canary(*CUDA))
-    assert facts["gpu_code"] == ["sm_75", "sm_90", "compute_90"]
+    assert facts["gpu_code"] == ["sm_75", "sm_90", "compute_75", "compute_90"]
     assert (facts["cuda"], facts["cudnn"] // 1000) == (11080, 8)
 
 
@@ -68,13 +68,13 @@ def test_cuda(canary):
 def test_cuda_by_each_compiler(canary, compiler, banner):
     facts = passed(canary(*CUDA, "--compiler", compiler))
     assert facts["compiler"].startswith(banner)
-    assert facts["gpu_code"] == ["sm_75", "sm_90", "compute_90"]
+    assert facts["gpu_code"] == ["sm_75", "sm_90", "compute_75", "compute_90"]
 
 
 @pytest.mark.slow
 def test_inside_the_trees_own_workspace(canary, real_cache):
     ran = canary(*NVCC, "--gpu", "7.5,9.0", *standins.arguments(real_cache, whole=True))
-    assert passed(ran)["gpu_code"] == ["sm_75", "sm_90", "compute_90"]
+    assert passed(ran)["gpu_code"] == ["sm_75", "sm_90", "compute_75", "compute_90"]
     assert Path(ran.json["work"], "tensorflow/bazel-bin/tensorsmith_canary/tensorsmith_canary.so").exists()
 
 

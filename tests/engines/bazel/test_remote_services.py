@@ -25,7 +25,7 @@ def canary(cache, work, **request):
     plan = api.plan(Request("tensorflow", "2.14.1", cuda="11.8", gpu="7.5,9.0", sources="distro", **request))
     runner = run_apart(plan, cache, work, "canary")
     checks = runner.records["checks"]
-    assert checks["canary"]["gpu_code"] == ["sm_75", "sm_90", "compute_90"]
+    assert checks["canary"]["gpu_code"] == ["sm_75", "sm_90", "compute_75", "compute_90"]
     actions = {name: count for name, count in checks[TARGET]["actions"].items() if name != "internal"}
     print(actions)
     return plan, runner, actions

@@ -68,4 +68,9 @@ def test_tensorflows_own_cuda_kernels_compile_under_the_same_options(real_cache,
     )
     assert len(objects) >= 3
     for data in (file.read_bytes() for file in objects):
-        assert list(fatbin.scan(data, [(0, len(data))]).names()) == ["sm_75", "sm_90", "compute_90"]
+        assert list(fatbin.scan(data, [(0, len(data))]).names()) == [
+            "sm_75",
+            "sm_90",
+            "compute_75",
+            "compute_90",
+        ]

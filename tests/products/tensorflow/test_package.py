@@ -9,6 +9,7 @@ import pytest
 from tensorsmith.plan import placeholders
 from tensorsmith.plan.choices import Choice
 from tensorsmith.products.tensorflow import recipe
+from tensorsmith.products.tensorflow.cuda import FinishCudaWheel
 from tensorsmith.products.tensorflow.settings import settings_for
 from tensorsmith.sources.changes import fix_actions
 from tensorsmith.standalone.files import write_file
@@ -117,7 +118,8 @@ def build(ctx, real_cache, planned, files):
         house.chmod(0o755)
         write_file(house / "my_tf-2-cp39-x.whl", "left by a build for another Python")
     for action in steps["package"]:
-        action.run(ctx)
+        if not isinstance(action, FinishCudaWheel):  # the stand-in for the wheel holds no TensorFlow
+            action.run(ctx)
     with zipfile.ZipFile(ctx.path(placeholders.ARTIFACT)) as wheel:
         return ctx.path(placeholders.ARTIFACT).name, wheel.read("made").decode().split()
 
@@ -171,5 +173,5 @@ def test_packaging_by_rule(ctx, real_cache, release, bazel):
     }
     assert build(ctx, real_cache, planned, files) == (
         "my_tf-2-cp311-x.whl",
-        ["patched", "sm_89,compute_120", "false"],
+        ["patched", "sm_89,compute_89,sm_120,compute_120", "false"],
     )

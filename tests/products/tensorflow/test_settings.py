@@ -109,7 +109,7 @@ def test_gpu_list_and_wheel_config_come_after_the_configs_that_would_undo_them()
         "--config=cuda_clang",
         "--config=nvcc_clang",
         "--config=cuda_wheel",
-        "--repo_env=HERMETIC_CUDA_COMPUTE_CAPABILITIES=sm_89,compute_120",
+        "--repo_env=HERMETIC_CUDA_COMPUTE_CAPABILITIES=sm_89,compute_89,sm_120,compute_120",
     ]
     assert [option for option in given if option in wanted] == wanted
 
@@ -118,7 +118,10 @@ def test_gpu_list_and_wheel_config_come_after_the_configs_that_would_undo_them()
 def test_cuda_clang_does_not_bring_upstreams_gpus_and_tensorrt(release):
     given = options(choices(release, cuda="conda", compiler="clang", cuda_compiler="clang"))
     later = given[given.index("--config=cuda_clang") :]
-    assert {"--repo_env=TF_CUDA_COMPUTE_CAPABILITIES=8.9,12.0", "--repo_env=TF_NEED_TENSORRT=0"} <= set(later)
+    assert {
+        "--repo_env=TF_CUDA_COMPUTE_CAPABILITIES=sm_89,compute_89,sm_120,compute_120",
+        "--repo_env=TF_NEED_TENSORRT=0",
+    } <= set(later)
 
 
 def test_downloaded_compiler_is_turned_off_only_for_ones_own():

@@ -129,8 +129,12 @@ def check_fit(choices: Choices, settings: BuildSettings) -> None:
         ("configure.py does not know", set(settings.required), tree.configure_variables),
         ("tensorflow/tools/pip_package has no target", {settings.packaging.target}, tree.wheel_targets),
     ]
-    for choice, listed in ((choices.cuda, tree.cuda_downloads), (choices.cudnn, tree.cudnn_downloads)):
-        if choice and choice.origin == "hermetic":
+    downloads = (
+        (choices.cuda, tree.cuda, tree.cuda_downloads),
+        (choices.cudnn, tree.cudnn, tree.cudnn_downloads),
+    )
+    for choice, default, listed in downloads:
+        if choice and choice.origin == "hermetic" and choice.version != default:
             wanted.append((f"its rules cannot download {choice.name}", {choice.version}, frozenset(listed)))
     faults = [
         f"{what} {', '.join(sorted(names - has))}" for what, names, has in wanted if has and names - has

@@ -52,7 +52,7 @@ def cuda_libraries(choices: Choices) -> CudaLibraries | None:
     names = [
         (kind, name.partition(".so")[0] + ".so.*" if kind in local else name)
         for kind in files
-        # Before 2.18 the NCCL that Bazel fetches is compiled into TensorFlow.
+        # Without a package or a folder, NCCL is the one that Bazel compiles into TensorFlow.
         if choices.tools[kind] and (kind != "nccl" or kind in from_pypi or kind in local)
         for name in files[kind]
     ]

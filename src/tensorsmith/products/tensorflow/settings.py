@@ -147,12 +147,13 @@ def _values(choices: Choices) -> dict[str, Text]:
 
 
 def _architectures(capabilities: tuple[str, ...]) -> str:
-    """Machine code for each GPU, and PTX too for the newest.
+    """Machine code and PTX for each GPU.
 
-    Given `8.9,12.0`, the rule would sort them as text and keep the PTX of 8.9.
+    Both are named, because the generator of the element-wise kernels makes nothing but PTX for `compute_XY`.
+    The rules turn the last of a list such as `7.5,8.6` into that, too.
     """
     numbers = [capability.replace(".", "") for capability in capabilities]
-    return ",".join([*(f"sm_{number}" for number in numbers[:-1]), *(f"compute_{n}" for n in numbers[-1:])])
+    return ",".join(f"{kind}_{number}" for number in numbers for kind in ("sm", "compute"))
 
 
 def _version_suffix(version: str) -> str:
