@@ -7,7 +7,7 @@ result = build(plan(Request("lite", "2.14.1")), out="dist")
 import dataclasses
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
@@ -17,7 +17,7 @@ from tensorsmith.build import lockfile, pipeline
 from tensorsmith.build.pipeline import BuildResult
 from tensorsmith.build.runner import StepResult
 from tensorsmith.build.toolchain import provide_logged
-from tensorsmith.catalog import boards
+from tensorsmith.catalog import boards, products
 from tensorsmith.catalog.table import check_user_catalog
 from tensorsmith.checks import audit as auditing
 from tensorsmith.checks import emulated, environments, library_audit, library_file, wheel_file
@@ -32,10 +32,12 @@ from tensorsmith.export import FORMATS
 from tensorsmith.host import file as host_file
 from tensorsmith.host import probe
 from tensorsmith.host.model import Gpu, Host, Tool
+from tensorsmith.installer import destination, routes
+from tensorsmith.installer.installation import Installation, Installer, no_route
 from tensorsmith.plan.choices import Choice, Choices, Estimate
 from tensorsmith.plan.model import Plan, Step, declare_product_tables, make_plan
 from tensorsmith.products.lite.yocto.export import ExportedLayer, write_layer
-from tensorsmith.request.model import TOOLS, Request
+from tensorsmith.request.model import LATEST, TOOLS, Request
 from tensorsmith.request.normalise import check_paths, normalise, without_secrets
 from tensorsmith.resolve import fleet
 from tensorsmith.resolve.board import board_host
@@ -74,6 +76,7 @@ __all__ = [
     "Finding",
     "Gpu",
     "Host",
+    "Installation",
     "LibraryAudit",
     "Line",
     "NoPlanError",
@@ -95,6 +98,7 @@ __all__ = [
     "doctor",
     "export",
     "export_yocto",
+    "install",
     "plan",
     "plan_from_lock",
     "toolchain",
@@ -180,6 +184,78 @@ def build(
         return pipeline.run(
             chosen, ctx, Path(os.path.abspath(out)), until=until, install_it=install, prefix=folder
         )
+
+
+def install(
+    what: StrPath,
+    version: str | None = None,
+    *,
+    python: StrPath | None = None,
+    prefix: StrPath | None = None,
+    host: Host | StrPath | None = None,
+    dry_run: bool = False,
+    build: bool | Callable[[str], bool] = False,
+    route: str | None = None,
+    out: StrPath = "dist",
+    cache: StrPath | None = None,
+    reporter: Reporter | None = None,
+    **settings: Any,
+) -> Installation:
+    """Install a product or a wheel by the cheapest route, and verify it. A failure changes nothing.
+
+    `build` is the consent to compile, or a function that is told why and gives it. `settings` are Request
+    fields such as `offline` and `jobs`.
+    """
+    _check_catalog()
+    if route not in (None, *routes.NAMES):
+        raise UsageError(f"There is no route {route!r}.", did_you_mean(route, routes.NAMES))
+    target = _loaded(host) or probe.probe()
+    here = target if host is None or dry_run else probe.probe()
+    if target.arch != here.arch:
+        raise UsageError(
+            f"--host is {target.arch}, and this machine {here.arch}.", "Run it there, or add --dry-run."
+        )
+    folder = None if prefix is None else user_path(prefix)
+    host_path = os.fspath(host) if isinstance(host, str | os.PathLike) else None
+    named = None if python is None else os.fspath(python)
+    place = destination.find(named, folder, use_active=not (host_path and dry_run))
+    dist, name = user_path(out), os.fspath(what)
+    words = [name, *filter(None, [version])]
+    words += ["--host", host_path] if host_path else []
+    words += [] if out == "dist" else ["--out", os.fspath(out)]
+    installer = Installer(words, place, target)
+
+    later: Iterator[routes.Route] = iter(())
+    if name.endswith(".whl") or "/" in name:
+        if version or route not in (None, "built"):
+            raise UsageError("A wheel takes neither a VERSION nor --route.", "Give just the wheel.")
+        chosen = routes.of_wheel(user_path(name), target, [place.python] if place.python else None)
+    else:
+        request = normalise(Request(products.get(name).name, version, **settings))
+        if products.get(name).artifact != "wheel":
+            raise UsageError(f"{name} is a library.", f"Run `tensorsmith build {name} --prefix DIR`.")
+
+        def plan_for(series: str | None) -> Plan:
+            return plan(
+                dataclasses.replace(request, python=series),
+                host=here,
+                target=None if here is target else target,
+            )
+
+        wanted = None if request.version == LATEST else request.version
+        search = routes.Search(request.product, wanted, target, place, dist, plan_for)
+        first = next(search.routes(route), None)
+        if first is None:
+            raise no_route(search, route)
+        chosen, later = first, search.routes_after(first)
+    described = installer.describe(chosen, forced=route is not None)
+    if dry_run:
+        return described
+    installer.check_destination(chosen, described.command)
+    if chosen.plan and not (build(chosen.why) if callable(build) else build):
+        raise NoPlanError(chosen.why, f"To agree to that, run `{described.command}`.")
+    with _context(cache, reporter, offline=settings.get("offline", False)) as ctx:
+        return installer.install(ctx, chosen, later, here, dist)
 
 
 def export(what: Plan | Request, format: str = "shell") -> Export:

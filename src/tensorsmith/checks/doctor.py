@@ -70,17 +70,17 @@ def assess(host: Host, product: str) -> Verdict:
     """Find the newest official wheel that runs on a host and uses its GPUs, with its default Python first."""
     wheels = [wheel for wheel in releases.official().wheel if wheel.product == product]
     pythons = _pythons(host)
-    reasons = tuple(_against(wheels[0], host, pythons[0]))
+    reasons = tuple(against(wheels[0], host, pythons[0]))
     for python in pythons:
         for wheel in wheels:
-            if not any(_against(wheel, host, python)):
+            if not any(against(wheel, host, python)):
                 older = "" if wheel is wheels[0] else f", though not the newest, {wheels[0]}"
                 which = f" with Python {versions.series(python.version)}" if python else ""
                 summary = f"The official {wheel} works here{which}{older}."
                 reasons += tuple(slow_start(wheel, host))
                 return Verdict(product, True, str(wheel), summary, _install(wheel, host, python), reasons)
-    wheel = next((wheel for wheel in wheels if not any(_against(wheel, host, None))), wheels[0])
-    if not any(_against(wheel, host, None)):
+    wheel = next((wheel for wheel in wheels if not any(against(wheel, host, None))), wheels[0])
+    if not any(against(wheel, host, None)):
         summary = f"The official {wheel} works here only with Python {versions.describe(wheel.python)}."
         command = _install_with_python(wheel, host)
     else:
@@ -94,7 +94,8 @@ def _pythons(host: Host) -> Sequence[Tool | None]:
     return [tool for tool in host.tools("python") if versions.matches(tool.version, ">=3")] or [None]
 
 
-def _against(wheel: OfficialWheel, host: Host, python: Tool | None) -> Iterator[Finding]:
+def against(wheel: OfficialWheel, host: Host, python: Tool | None) -> Iterator[Finding]:
+    """What rules a wheel out on a host."""
     glibc = wheel.glibc.get(host.arch)
     if glibc is None:
         yield _reason("wheel-platform-mismatch", f"There is no {wheel} for {host.arch}.")

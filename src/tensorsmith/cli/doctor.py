@@ -3,6 +3,7 @@
 import argparse
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 
 from tensorsmith import api
 from tensorsmith.checks.doctor import Verdict
@@ -11,7 +12,7 @@ from tensorsmith.host import file as host_file
 from tensorsmith.host.machine import LiveMachine, Recorder
 from tensorsmith.host.model import KINDS, Host
 from tensorsmith.host.probe import probe
-from tensorsmith.standalone.errors import Finding
+from tensorsmith.standalone.errors import Finding, TensorsmithError
 from tensorsmith.system.userinput import save, user_path
 
 _NOTABLE_FEATURES = (
@@ -54,6 +55,7 @@ def run(args: argparse.Namespace, out: Output) -> int:
         out.document(diagnosis.to_json())
     else:
         _show(host, diagnosis.findings, diagnosis.official, out)
+        _show_install(args.host or host, diagnosis.official, out)
     return 0 if diagnosis.ok else 1
 
 
@@ -75,6 +77,19 @@ def _show(host: Host, findings: Sequence[Finding], verdicts: Sequence[Verdict], 
         for reason in verdict.reasons:
             out.labelled("       - ", reason.message)
         out.line(f"       $ {verdict.command}", "cyan")
+
+
+def _show_install(host: Host | str, verdicts: Sequence[Verdict], out: Output) -> None:
+    """End with the command for the first product, which is the one most people come for."""
+    commands = []
+    for verdict in reversed(verdicts):
+        with suppress(TensorsmithError):
+            commands.append(api.install(verdict.product, host=host, dry_run=True).command)
+    if commands:
+        out.line()
+        out.line("To install and verify it", "bold")
+    for command in commands:
+        out.line(f"  $ {command}", "cyan")
 
 
 def _machine_rows(host: Host) -> list[tuple[str, str]]:

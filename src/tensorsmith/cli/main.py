@@ -18,6 +18,7 @@ from tensorsmith.standalone.errors import TensorsmithError, UsageError, did_you_
 # Each is a module of this package with `configure(parser)` and `run(args, out) -> int`.
 COMMANDS = {
     "doctor": "inspect this machine, and say whether an official wheel works on it",
+    "install": "get a working TensorFlow or Lite by the cheapest route, and verify it",
     "plan": "choose versions that work together, and show the steps",
     "build": "build a wheel or a library from source, and check it",
     "toolchain": "provide a compiler, Bazel, CUDA or cuDNN without root",

@@ -76,6 +76,7 @@ class PlainReporter(Reporter):
         self._step, self._started = f"[{name}] ", time.monotonic()
 
     def step_finished(self, name: str, seconds: float, *, skipped: bool) -> None:
+        self._step = ""
         self._say(f"[{name}] " + ("up to date" if skipped else f"done in {duration(seconds)}"))
 
     def activity(self, description: str) -> None:

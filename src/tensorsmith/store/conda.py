@@ -44,13 +44,16 @@ def versions(ctx: Context, spec: str, *, arch: str | None = None) -> list[str]:
     return list(_work(ctx, "versions", spec, spec=spec, subdir=subdir(arch), index=_index(ctx)))
 
 
-def solve(ctx: Context, specs: Sequence[str], *, deps: bool = True, arch: str | None = None) -> list[Package]:
-    """The exact packages for some specs, which also go into the lock file. Nothing is downloaded."""
-    what = ", ".join(specs)
+def solve(ctx: Context, specs: Sequence[str], *, deps: bool = True, arch: str | None = None, cpu: str | None = None) -> list[Package]:
+    """The exact packages for some specs, which also go into the lock file. Nothing is downloaded.
+
+    With `cpu`, they are chosen for that microarchitecture and not for this machine's.
+    """
+    what = ", ".join(specs) + (f" for {cpu}" if cpu else "")
 
     def ask() -> list[Package]:
         ctx.activity(f"Ask conda-forge for {what}")
-        rows = _work(ctx, "solve", what, specs=list(specs), deps=deps, subdir=subdir(arch), index=_index(ctx))
+        rows = _work(ctx, "solve", what, specs=list(specs), deps=deps, cpu=cpu, subdir=subdir(arch), index=_index(ctx))
         return packages.parse(rows, what)
 
     return packages.pinned(ctx, f"conda {subdir(arch)}{'' if deps else ' no-deps'}: {what}", ask)
@@ -80,17 +83,7 @@ def prefix(
     entry = f"{label}-{digest([p.sha256 for p in solution], variant)}"
 
     def make(staging: Path) -> dict[str, Any]:
-        fetch(ctx, solution)
-        ctx.activity(f"Install {label} from conda-forge")
-        unpacked = staging / ".unpacked"
-        job: dict[str, Any] = {
-            "files": [str(packages.location(ctx, package)) for package in solution],
-            "prefix": str(staging),
-            "final": str(ctx.cache.entry(kind, entry)),
-            "unpacked": str(unpacked),
-        }
-        _work(ctx, "install", label, subdir=subdir(arch), **job)
-        remove(unpacked)
+        _link(ctx, label, solution, staging, ctx.cache.entry(kind, entry), arch)
         return {"versions": {package.name: package.version for package in solution}}
 
     def settings_for(folder: Path) -> None:
@@ -101,6 +94,28 @@ def prefix(
         ctx.activity(f"Wait for another process that is installing {label}")
 
     return ctx.cache.ensure(kind, entry, make, settings_for, on_wait=waiting)
+
+
+def install_into(ctx: Context, folder: Path, specs: Sequence[str], cpu: str | None = None) -> None:
+    """Make a prefix of the user's own, which needs nothing from the cache afterwards."""
+    folder.mkdir(parents=True, exist_ok=True)
+    _link(ctx, specs[0], solve(ctx, specs, cpu=cpu), folder, folder, None)
+
+
+def _link(
+    ctx: Context, label: str, solution: Sequence[Package], folder: Path, final: Path, arch: str | None
+) -> None:
+    fetch(ctx, solution)
+    ctx.activity(f"Install {label} from conda-forge")
+    unpacked = folder / ".unpacked"
+    job: dict[str, Any] = {
+        "files": [str(packages.location(ctx, package)) for package in solution],
+        "prefix": str(folder),
+        "final": str(final),
+        "unpacked": str(unpacked),
+    }
+    _work(ctx, "install", label, subdir=subdir(arch), **job)
+    remove(unpacked)
 
 
 def installed(folder: Path) -> dict[str, str]:

@@ -39,7 +39,10 @@ async def solve(job: Job) -> list[Job]:
 
     if job["deps"]:
         # Leaving the driver out gives the same packages on a login node as on a GPU node.
-        detected = (package.into_generic() for package in rattler.VirtualPackage.detect())
+        overrides = rattler.VirtualPackageOverrides.from_env()
+        if job["cpu"]:
+            overrides.archspec = rattler.Override.string(job["cpu"])
+        detected = (package.into_generic() for package in rattler.VirtualPackage.detect(overrides))
         records = await rattler.solve(
             [job["channel"]],
             [rattler.MatchSpec(spec) for spec in job["specs"]],

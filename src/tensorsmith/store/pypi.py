@@ -178,7 +178,7 @@ def _fetch(
         quiet = ["--disable-pip-version-check", "--no-cache-dir", "--progress-bar=off", "--prefer-binary"]
         argv = [*program, command, *quiet, *options, "-w" if command == "wheel" else "-d", str(folder)]
         if ctx.offline:
-            argv += ["--no-index", "--find-links", _cached_wheels(ctx, folder / "cached")]
+            argv += ["--no-index", "--find-links", cached_wheels(ctx, folder / "cached")]
             # The user's find-links, in a variable or a file, may name a server.
             env |= {"PIP_FIND_LINKS": "", "PIP_CONFIG_FILE": os.devnull}
         try:
@@ -194,7 +194,7 @@ def _fetch(
         return found
 
 
-def _cached_wheels(ctx: Context, folder: Path) -> str:
+def cached_wheels(ctx: Context, folder: Path) -> str:
     """Link every intact wheel of the cache into one folder, and return its URL."""
     folder.mkdir()
     for wheel in sorted((ctx.cache.root / packages.KIND).glob("*.whl-*/*.whl")):

@@ -52,7 +52,7 @@ def provide(ctx: Context, version: str) -> Path:
         ctx.run([prefix / "bin/python", "-c", "import ctypes, ssl, zlib"])
 
     # The pips of old Pythons build a source package with what the interpreter has installed.
-    builders = [] if _uv_takes(version) else ["setuptools", "wheel"]
+    builders = [] if uv_takes(version) else ["setuptools", "wheel"]
     return conda.prefix(ctx, "python", [*_specs(version), *builders], check=check) / "bin/python"
 
 
@@ -65,7 +65,7 @@ def environment(
     A Python that is too old for uv is replaced by conda-forge's build of the same version.
     """
     python = _usable(ctx, base_python)
-    old = not _uv_takes(python.version)
+    old = not uv_takes(python.version)
     local, named = _split(requirements)
     solution = pypi.solve(ctx, python, named)
     identity = [package.sha256 for package in solution], [sha256_file(wheel) for wheel in local]
@@ -180,7 +180,7 @@ class PythonEnvironment(Action):
         place = conda.shell_folder("env", self.version, shown) if self.at is None else self.at
         python, wanted = sh(folder / "bin/python"), sh(*self.requirements)
         lines = [f"{variable(folder)}={sh(place)}", *([f"rm -rf -- {sh(folder)}"] if self.at else [])]
-        if _uv_takes(self.version):
+        if uv_takes(self.version):
             lines += self._uv_shell(sh(folder))
             install = f"uv pip install --quiet --python {python} {wanted}"
         else:
@@ -213,21 +213,22 @@ def program_fingerprint(path: str | None) -> str:
 
 def _usable(ctx: Context, base_python: Path | str) -> Interpreter:
     python = pypi.interpreter(base_python)
-    return python if _uv_takes(python.version) else pypi.interpreter(provide(ctx, python.series))
+    return python if uv_takes(python.version) else pypi.interpreter(provide(ctx, python.series))
 
 
 def _specs(version: str) -> list[str]:
     return [f"python {version}.*"]
 
 
-def _uv_takes(version: str) -> bool:
+def uv_takes(version: str) -> bool:
+    """Whether uv makes environments for a Python of this version."""
     return versions.matches(version, toolchains.table().python.uv)
 
 
 def _compiles_against(ctx: Context, python: Interpreter) -> bool:
     """False without the -dev package, and for Debian's split headers under a compiler with a sysroot."""
     options = ["-E", "-o", os.devnull, f"-I{python.include}", "-include", "Python.h", "-x", "c", os.devnull]
-    return not _uv_takes(python.version) or ctx.run([CC, *options], check=False).returncode == 0
+    return not uv_takes(python.version) or ctx.run([CC, *options], check=False).returncode == 0
 
 
 def _fill_with_uv(ctx: Context, python: Interpreter, prefix: Path, wheels: Sequence[Path]) -> None:

@@ -1,0 +1,114 @@
+"""Installing into real virtual environments with the real pip. The wheels are empty stand-ins."""
+
+import json
+import os
+import subprocess
+import sys
+import venv
+
+import pytest
+
+from tensorsmith import api
+from tensorsmith.checks import verify
+from tests.support.wheels import compile_library, make_wheel
+
+
+@pytest.fixture
+def lite(tmp_path):
+    """The files that make a wheel count as a Lite runtime."""
+    names = ["__init__.py", "interpreter.py"]
+    wrapper = {"tflite_runtime/_pywrap_tensorflow_interpreter_wrapper.so": compile_library(tmp_path, "int x;")}
+    return {f"tflite_runtime/{name}": "" for name in names} | wrapper
+
+
+@pytest.fixture
+def index(tmp_path, monkeypatch):
+    """A folder that stands in for the package index."""
+    (folder := tmp_path / "index").mkdir()
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(folder))
+    monkeypatch.chdir(tmp_path)
+    return folder
+
+
+@pytest.fixture
+def environment(tmp_path, monkeypatch):
+    venv.create(folder := tmp_path / "my env", symlinks=True)
+    monkeypatch.setenv("VIRTUAL_ENV", str(folder))
+    return folder
+
+
+def pass_every_check(patch):
+    patch.setattr(verify, "check", lambda *_, **__: verify.Verification({}, (), ()))
+
+
+def contents(folder):
+    return {
+        path: path.is_file() and not path.is_symlink() and path.read_bytes() for path in folder.rglob("*")
+    }
+
+
+def test_a_failed_check_puts_every_file_back_and_offers_the_next_route(index, environment, lite, monkeypatch):
+    make_wheel(index, {"helper.py": "old"}, name="helper")
+    make_wheel(
+        index,
+        {"ai_edge_litert/__init__.py": ""},
+        name="ai_edge_litert",
+        version="2.4.1",
+        requires=["helper>1"],
+    )
+    first = make_wheel(index, lite, name="tflite_runtime", requires=["helper"])
+    with monkeypatch.context() as patch:
+        pass_every_check(patch)
+        assert api.install(first).prefix == environment
+    before = contents(environment)
+
+    make_wheel(index, {"helper.py": "new"}, name="helper", version="2.0")
+    with pytest.raises(api.TensorsmithError, match="fails its checks") as raised:
+        api.install("lite")
+    assert contents(environment) == before
+    assert "`tensorsmith install lite --route build --build`" in raised.value.fix
+
+
+def test_a_built_wheel_replaces_one_of_another_name(index, environment, lite, monkeypatch, tmp_path):
+    pass_every_check(monkeypatch)
+    api.install(make_wheel(index, lite | {"tflite_runtime/stale.py": ""}, name="mine"))
+    (dist := tmp_path / "dist").mkdir()
+    wheel = make_wheel(dist, lite, name="tflite_runtime", version="2.14.1")
+    assert api.install("lite", "2.14.1", dry_run=True).route == "build", (
+        "no lock file says that it was verified"
+    )
+    lock = {"wheel": {"file": wheel.name}, "request": {"product": "lite", "version": "2.14.1"}}
+    (dist / "tensorsmith.lock").write_text(json.dumps(lock))
+
+    assert api.install("lite", "2.14.1").route == "built"
+    assert [path.name for path in environment.rglob("*.dist-info")] == ["tflite_runtime-2.14.1.dist-info"]
+    assert not list(environment.rglob("stale.py"))
+
+
+def test_a_new_environment_is_removed_when_pip_fails(index, tmp_path):
+    make_wheel(index, {"pip/__init__.py": ""}, name="pip")
+    with pytest.raises(api.TensorsmithError, match=r"pip failed: .*ai-edge-litert"):
+        api.install("lite", python=sys.executable, prefix=tmp_path / "new")
+    assert not (tmp_path / "new").exists()
+
+
+def test_a_system_python_is_refused(cli):
+    system = os.path.join(sys.base_prefix, "bin/python3")
+    if os.path.isdir(os.path.join(sys.base_prefix, "conda-meta")):
+        pytest.skip("the base of this Python is a conda environment")
+    ran = cli("install", "lite", "--python", system)
+    assert ran.code == 2 and "never installs into a system Python" in ran.err and "--prefix" in ran.err
+
+
+@pytest.mark.parametrize(
+    ("product", "module"),
+    [
+        pytest.param("lite", "ai_edge_litert.interpreter", marks=pytest.mark.real),
+        pytest.param("tensorflow", "tensorflow", marks=pytest.mark.slow),
+    ],
+)
+def test_the_official_wheel_ends_in_a_verified_import(environment, product, module):
+    result = api.install(product)
+    assert result.route == "official" and result.verification.ok
+    subprocess.run([environment / "bin/python", "-c", f"import {module}"], check=True)
