@@ -17,7 +17,9 @@ from tests.support.wheels import compile_library, make_wheel
 def lite(tmp_path):
     """The files that make a wheel count as a Lite runtime."""
     names = ["__init__.py", "interpreter.py"]
-    wrapper = {"tflite_runtime/_pywrap_tensorflow_interpreter_wrapper.so": compile_library(tmp_path, "int x;")}
+    wrapper = {
+        "tflite_runtime/_pywrap_tensorflow_interpreter_wrapper.so": compile_library(tmp_path, "int x;")
+    }
     return {f"tflite_runtime/{name}": "" for name in names} | wrapper
 
 

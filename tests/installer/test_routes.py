@@ -46,7 +46,10 @@ def test_a_gpu_is_never_given_up_unasked():
 
 
 def test_an_old_gpu_gets_a_cudnn_that_still_serves_it():
-    assert "nvidia-cudnn-cu12>=9.10,<9.11" in chosen("tensorflow", machine("7.0", python="3.11.2", driver="570.86")).requirements
+    assert (
+        "nvidia-cudnn-cu12>=9.10,<9.11"
+        in chosen("tensorflow", machine("7.0", python="3.11.2", driver="570.86")).requirements
+    )
 
 
 def test_an_rtx_50_gets_the_official_wheel_and_doctor_ends_with_that_command(cli):

@@ -172,7 +172,15 @@ class Search:
             if not chosen or python == chosen:
                 what, python = f"conda-forge's {build.package} {build.version}", versions.series(python)
                 why = f"{what} runs on any {self.host.arch} CPU, so nothing has to be compiled."
-                return Route("conda", what, why, python, (*build.specs, f"python {python}.*"), build.package, conda_cpu=build.cpu)
+                return Route(
+                    "conda",
+                    what,
+                    why,
+                    python,
+                    (*build.specs, f"python {python}.*"),
+                    build.package,
+                    conda_cpu=build.cpu,
+                )
         return None
 
     def _build(self) -> Route | None:

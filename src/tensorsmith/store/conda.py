@@ -44,7 +44,9 @@ def versions(ctx: Context, spec: str, *, arch: str | None = None) -> list[str]:
     return list(_work(ctx, "versions", spec, spec=spec, subdir=subdir(arch), index=_index(ctx)))
 
 
-def solve(ctx: Context, specs: Sequence[str], *, deps: bool = True, arch: str | None = None, cpu: str | None = None) -> list[Package]:
+def solve(
+    ctx: Context, specs: Sequence[str], *, deps: bool = True, arch: str | None = None, cpu: str | None = None
+) -> list[Package]:
     """The exact packages for some specs, which also go into the lock file. Nothing is downloaded.
 
     With `cpu`, they are chosen for that microarchitecture and not for this machine's.
@@ -53,7 +55,9 @@ def solve(ctx: Context, specs: Sequence[str], *, deps: bool = True, arch: str | 
 
     def ask() -> list[Package]:
         ctx.activity(f"Ask conda-forge for {what}")
-        rows = _work(ctx, "solve", what, specs=list(specs), deps=deps, cpu=cpu, subdir=subdir(arch), index=_index(ctx))
+        rows = _work(
+            ctx, "solve", what, specs=list(specs), deps=deps, cpu=cpu, subdir=subdir(arch), index=_index(ctx)
+        )
         return packages.parse(rows, what)
 
     return packages.pinned(ctx, f"conda {subdir(arch)}{'' if deps else ' no-deps'}: {what}", ask)
