@@ -108,7 +108,7 @@ class GraphWithOpenInput(Graph):
 @pytest.mark.real
 def test_verify_sizes_an_open_input_and_reports_each_broken_model_alone(cli, real_cache, tmp_path):
     g = GraphWithOpenInput("float32")
-    output = layers.conv(g, g.input(1, 32, 8, 4), 4, 5, padding="VALID")
+    output = layers.conv(g, g.input(1, 32, 8, 4), 4, 5, same=False)
     g.leave_width_open()
     (tmp_path / "open.tflite").write_bytes(g.serialize([output]))
     words = ["--model", tmp_path / "open.tflite"]
@@ -122,10 +122,10 @@ def test_verify_sizes_an_open_input_and_reports_each_broken_model_alone(cli, rea
 
 @pytest.mark.real
 def test_bench_keeps_its_timings_when_a_later_model_fails(cli, real_cache, tmp_path):
-    g = Graph("float32")
-    model = g.serialize([layers.dense(g, g.input(1, 64), 32)])
-    (tmp_path / "good.tflite").write_bytes(model)
-    (tmp_path / "bad.tflite").write_bytes(model[:200])
+    for name, precision in [("good", "float32"), ("bad", "dynamic")]:  # the second is too new for TFLITE
+        g = Graph(precision)
+        model = g.serialize([layers.dense(g, g.input(1, 64), 32, per_channel=True)])
+        (tmp_path / f"{name}.tflite").write_bytes(model)
     models = ("--model", tmp_path / "good.tflite", "--model", tmp_path / "bad.tflite")
     options = ("--against", TFLITE, "--threads", "1", "--rounds", "2", "--json")
     ran = cli("bench", official(real_cache, LITERT), *models, *options)

@@ -8,6 +8,7 @@ import re
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from types import FrameType
 from typing import NoReturn
 
@@ -150,8 +151,6 @@ def _for_users(error: Exception) -> TensorsmithError:
 
 
 def _report(error: TensorsmithError, out: Output) -> int:
-    try:
+    with suppress(OutputError):  # the message itself is on stderr by then
         report(error, out)
-    except OutputError:
-        pass  # the message itself is already on stderr
     return error.exit_code
