@@ -90,7 +90,7 @@ def read(path: Path) -> Lock:
 
 
 def _checked_mend(mend: dict[str, Any]) -> dict[str, Any]:
-    lists = [[mend["cause"]], mend["files"], mend["flags"], mend.get("removed", [])]
+    lists = [[mend["cause"]], mend["files"], mend["flags"], mend.get("removed", []), mend.get("options", [])]
     if not all(isinstance(words, list) and all(isinstance(word, str) for word in words) for words in lists):
         raise ValueError("one of its mends has a value of the wrong type")
     return mend

@@ -14,9 +14,11 @@ class Cure(Row):
 
     cause: str
     method: Literal["add-flags", "include-header", "remove-flag"] = "add-flags"
+    files: Regex | None = None
     match: Regex | None = None
     unless: Regex | None = None
     flags: tuple[str, ...] = ()
+    options: tuple[str, ...] = ()
     effect: str = ""
 
 

@@ -46,11 +46,8 @@ class Destination:
 
 def find(python: str | None, prefix: Path | None, *, use_active: bool = True) -> Destination:
     """Where `--python` and `--prefix` point; without them, the active environment."""
-    if python and python.replace(".", "").isdigit():
-        named, version = None, python
-    else:
-        named = _interpreter(python) if python else None
-        version = named.version if named else None
+    named = _interpreter(python) if python and not python.replace(".", "").isdigit() else None
+    version = named.version if named else python
     if prefix and not (prefix.is_dir() and any(prefix.iterdir())):
         check_out(prefix, "--prefix")
         return Destination(new=prefix, python=version, base=named.path if named else None)

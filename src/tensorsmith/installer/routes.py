@@ -58,7 +58,7 @@ class Search:
 
     def routes(self, only: str | None = None, *, forced: bool = True) -> Iterator[Route]:
         """The routes in order, or those of one name. Each is worked out only when it is asked for."""
-        finders = [
+        finders: list[tuple[str, Callable[[], Route | None]]] = [
             ("official", lambda: self._official(self._pythons())),
             ("built", self._built),
             ("official", lambda: self._official(self._other_pythons())),

@@ -40,3 +40,21 @@ def test_each_kind_is_mended_and_an_unknown_fault_loses_nothing(ctx, real_cache,
     in_tool = ("missing-std-header", "tool,1.cc [for tool]", "-include cstdio", "")
     assert faults.recorded(ctx) == {*faults.MENDS, in_tool}
     assert ctx.records["checks"]["bazel //:main"]["actions"]["local"] == 2, "one compile and the link"
+
+
+def test_kernels_that_the_compiler_lacks_are_switched_off(ctx, real_cache):
+    """The repository stands in for XNNPACK, with a switch of the same name."""
+    kernels = """config_setting(name="off", define_values={"xnn_enable_avx512amx": "false"})
+cc_library(name="amx", srcs=["amx.c"], copts=["-mamx-absent"])
+cc_library(name="all", deps=select({":off": [], "//conditions:default": [":amx"]}), visibility=["//visibility:public"])
+"""
+    files = {
+        "BUILD": "cc_binary(name='main', srcs=['main.c'], deps=['@XNNPACK//:all'])",
+        "main.c": "int main() {}",
+    }
+    root = workspace(ctx, files | {"x/WORKSPACE": "", "x/BUILD": kernels, "x/amx.c": "#error needs AMX"})
+    use_real_bazel(ctx, real_cache, VERSION)
+    bazel_build(choices_for(VERSION), ["//:main"], repos={"XNNPACK": str(root / "x")}).run(ctx)
+
+    (mend,) = ctx.records["mends"].values()
+    assert mend["options"] == ["--define=xnn_enable_avx512amx=false"] and "left out" in mend["effect"]

@@ -77,3 +77,9 @@ def test_a_flag_that_changes_the_meaning_is_never_removed(flag):
 )
 def test_what_has_no_safe_cure_gets_none(output):
     assert cures(output) == []
+
+
+def test_xnnpacks_kernels_for_a_rejected_instruction_set_are_switched_off():
+    output = "gcc: error: unrecognized command-line option '-mavxvnniint8'; did you mean '-mavxvnni'?"
+    found = cures(output, "-mavxvnniint8", source="external/XNNPACK/src/qs8-gemm/gen/a.c")
+    assert found == ["with --define=xnn_enable_avxvnniint8=false"]

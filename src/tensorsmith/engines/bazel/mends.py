@@ -39,8 +39,9 @@ def failed_files(reader: FailureReader) -> dict[str, FailedCompile]:
 
 
 def options(ctx: Context, mender: Mender, version: str) -> list[Text]:
-    """The options that make the mends. They change the cache keys of the mended files' actions and no others."""
-    result: list[Text] = []
+    """The options that make the mends. A file's flags change the cache key of its action and no other."""
+    whole = (option for changes in mender.changes.values() for change in changes for option in change.options)
+    result: list[Text] = list(dict.fromkeys(whole))
     for file in mender.changes:
         flags = mender.flags(file) + [_removal(ctx, flag) for flag in mender.removed(file)]
         # A comma or an at sign would end the pattern, so every such character is given by its code.

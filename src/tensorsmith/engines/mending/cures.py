@@ -25,11 +25,12 @@ class Change:
     flags: tuple[str, ...] = ()
     removed: tuple[str, ...] = ()
     effect: str = ""
+    options: tuple[str, ...] = ()  # for Bazel as a whole
 
     def describe(self) -> str:
         """What is done, for people."""
         parts = [f"without {' '.join(self.removed)}"] if self.removed else []
-        parts += [f"with {' '.join(self.flags)}"] if self.flags else []
+        parts += [f"with {' '.join(added)}"] if (added := self.flags + self.options) else []
         parts += ["with fewer compilers at once"] if self.cause == MEMORY else []
         return " and ".join(parts) or "once more"
 
@@ -39,7 +40,8 @@ def next_changes(failure: FailedCompile, tried: Collection[Change], keep: Sequen
     chosen: list[Change] = []
     for cause in failure.causes:
         for cure in catalog.table().cure:
-            changes = _changes(cure, failure, keep) if cure.cause == cause else ()
+            applies = cure.cause == cause and re.search(cure.files or "", failure.source)
+            changes = _changes(cure, failure, keep) if applies else ()
             if new := [change for change in dict.fromkeys(changes) if change not in tried]:
                 chosen += new
                 break
@@ -58,8 +60,10 @@ def _changes(cure: catalog.Cure, failure: FailedCompile, keep: Sequence[str]) ->
     else:
         for found in re.finditer(cure.match or r"\A", failure.output):
             if not (cure.unless and re.search(cure.unless, found[0])):
-                flags = tuple(fill_names(flag, **found.groupdict("")) for flag in cure.flags)
-                yield Change(cure.cause, flags, effect=cure.effect)
+                names = found.groupdict("")
+                flags = tuple(fill_names(flag, **names) for flag in cure.flags)
+                options = tuple(fill_names(option, **names) for option in cure.options)
+                yield Change(cure.cause, flags, effect=cure.effect, options=options)
 
 
 def _missing_headers(failure: FailedCompile) -> list[str]:

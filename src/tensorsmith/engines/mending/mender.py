@@ -154,8 +154,10 @@ def _by_change(changes: Mapping[str, list[Change]]) -> list[tuple[Change, list[s
 
 
 def _fields(change: Change) -> dict[str, Any]:
-    return {"flags": list(change.flags), "removed": list(change.removed), "effect": change.effect}
+    fields = {"flags": list(change.flags), "removed": list(change.removed), "effect": change.effect}
+    return {**fields, **({"options": list(change.options)} if change.options else {})}
 
 
 def _change(mend: Mapping[str, Any]) -> Change:
-    return Change(mend["cause"], tuple(mend["flags"]), tuple(mend.get("removed", ())), mend.get("effect", ""))
+    flags, removed, options = (tuple(mend.get(key, ())) for key in ("flags", "removed", "options"))
+    return Change(mend["cause"], flags, removed, mend.get("effect", ""), options)
