@@ -11,7 +11,7 @@ from tensorsmith import api
 from tensorsmith.plan.model import REHEARSE, Step
 from tensorsmith.products.lite import recipe as lite
 from tensorsmith.standalone.errors import Finding, TensorsmithError
-from tests.build.conftest import WHEEL_NAME, Note
+from tests.support.fake_recipe import WHEEL_NAME, Note
 
 WRONG = Finding("wrong-result", "error", "matmul is off by 3.", "Try another compiler.")
 

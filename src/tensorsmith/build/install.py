@@ -48,15 +48,16 @@ def install(
 ) -> None:
     """Install a wheel and what goes `beside` it, replacing any build of the same version.
 
-    pip may take the `fetched` wheels, which saves downloading gigabytes again.
+    The `fetched` wheels are tried first, without the index: they were verified, and can be gigabytes.
     """
     has_pip = process.run([python, "-m", "pip", "--version"], check=False).returncode == 0
     pip = [python, "-m", "pip"] if has_pip else [sys.executable, "-m", "pip", "--python", python]
     links = dict.fromkeys(f"--find-links={file.parent.as_uri()}" for file in fetched)
-    command = [*pip, "install", *(["--no-index"] if offline else []), *links, str(wheel)]
+    command = [*pip, "install", *links, str(wheel)]
     try:
-        process.run([*command, *beside])
-        process.run([*command, "--force-reinstall", "--no-deps"])
+        if process.run([*command, "--no-index", *beside], check=offline).returncode != 0:
+            process.run([*command, *beside])
+        process.run([*command, "--no-index", "--force-reinstall", "--no-deps"])
     except CommandError as error:
         message = f"The wheel is ready in {wheel.parent}, but pip could not install it into {python}."
         raise CommandError(

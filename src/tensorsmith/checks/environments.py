@@ -6,10 +6,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
+from tensorsmith.catalog import releases
 from tensorsmith.checks.audit import platforms, tagged_glibc
 from tensorsmith.checks.child import Python
 from tensorsmith.checks.wheel_file import Wheel
 from tensorsmith.host.model import Host
+from tensorsmith.plan import runtime
 from tensorsmith.standalone import versions
 from tensorsmith.standalone.errors import UsageError
 from tensorsmith.standalone.files import digest
@@ -35,6 +37,21 @@ def fresh(ctx: Context, base_python: Path, requirements: Sequence[str]) -> Itera
 def requirement(wheel: Wheel, host: Host) -> str:
     """What to install: the wheel, with NVIDIA's libraries if it offers them and the machine can use them."""
     return f"{wheel.path}{'[and-cuda]' if host.gpus and host.driver and wheel.offers_cuda_libraries else ''}"
+
+
+def extra_bounds(wheel: Wheel, host: Host) -> list[str]:
+    """What keeps upstream's own extra, where its ranges are open, to versions that suit this machine."""
+    is_open = any(
+        each.name.startswith("nvidia-cudnn") and ">=" in str(each.specifier) for each in wheel.requirements
+    )
+    if wheel.loads_cuda or not (is_open and host.driver):
+        return []
+    same = (
+        row
+        for row in releases.official().wheel
+        if (row.package, row.version) == (wheel.package, wheel.version)
+    )
+    return [bound for row in same for bound in runtime.bounds_on_extra(row, host)]
 
 
 def named_python(ctx: Context, host: Host, wanted: str) -> Path:

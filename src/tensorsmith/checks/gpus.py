@@ -1,10 +1,12 @@
 """Whether a CUDA build suits a machine's GPUs and driver, and why TensorFlow may see none of them."""
 
 import re
+import shlex
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
-from tensorsmith.catalog import nvidia, wheels
+from tensorsmith.catalog import nvidia, releases, wheels
 from tensorsmith.checks.fatbin import GpuCode
 from tensorsmith.checks.linking import listed
 from tensorsmith.host.model import Host
@@ -69,6 +71,7 @@ def why_no_gpu(facts: Mapping[str, Any], output: str, severity: Severity) -> lis
             f"Install {' and '.join(wanted)} and put them on LD_LIBRARY_PATH; "
             "from 2.14 on, `pip install 'tensorflow[and-cuda]'` brings them."
         )
+        fix = _link_advice(facts) or fix
         what = listed(missing, 8) or "some CUDA libraries"
         reasons.append(("cuda-library-missing", f"it cannot load {what}", fix))
     if ignored := _IGNORED.search(output):
@@ -79,6 +82,21 @@ def why_no_gpu(facts: Mapping[str, Any], output: str, severity: Severity) -> lis
         Finding(cause, severity, f"TensorFlow sees no GPU: {reason}.", fix)
         for cause, reason, fix in reasons or [unknown]
     ]
+
+
+def _link_advice(facts: Mapping[str, Any]) -> str:
+    """The repair for an official wheel that overlooks a library of its own extra, if that one is installed."""
+    site = Path(facts.get("location", "")).parent
+    commands = [
+        shlex.join(["ln", "-s", destination, str(site / link)])
+        for wheel in releases.official().wheel
+        if (wheel.package, wheel.version) == (facts.get("package"), facts.get("version"))
+        for link, destination in wheel.links.items()
+        if ((site / link).parent / destination).exists() and not (site / link).exists()
+    ]
+    return (
+        f"This release overlooks a library of its extra. Run `{' && '.join(commands)}`." if commands else ""
+    )
 
 
 def why_driver_unusable(driver: Mapping[str, Any]) -> list[Finding]:

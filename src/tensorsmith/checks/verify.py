@@ -94,7 +94,7 @@ def verify_wheel(
 ) -> Iterator[Verification]:
     """Install a wheel afresh for a Python of that `version` and check it; Lite under each NumPy it admits."""
     expected = replace(expected, package=wheel.package, version=wheel.version)
-    limits = wheel.limits()
+    limits = [*wheel.limits(), *environments.extra_bounds(wheel, host)]
     numpys = [pin for major, pin in environments.NUMPY.items() if wheel.admits_numpy(major, version)]
     for pins in [limits] if wheel.package == FULL else [[pin] for pin in numpys or ["numpy"]]:
         with environments.fresh(ctx, base_python, [environments.requirement(wheel, host), *pins]) as python:

@@ -21,6 +21,7 @@ from tensorsmith.catalog import wheels
 from tensorsmith.catalog.wheels import limits_for
 from tensorsmith.standalone import versions
 from tensorsmith.standalone.errors import UsageError
+from tensorsmith.standalone.tensorflow.cuda_wheel import LOADER
 
 FULL = "tensorflow"
 _AGAIN = "Give the path of a complete .whl file; download or build it again if it is damaged."
@@ -39,6 +40,7 @@ class Wheel:
     requirements: tuple[Requirement, ...]
     package: str | None
     build_info: dict[str, Any]
+    loads_cuda: bool = False  # tensorsmith built it, so its extra suits it and it finds those packages
 
     def admits_numpy(self, major: int, python: str) -> bool:
         """Whether pip could install this major version of NumPy beside the wheel, for that Python."""
@@ -126,7 +128,11 @@ def read(path: Path) -> Wheel:
         raise UsageError(f"{path} cannot be read.", "Check its permissions.") from None
     except (ValueError, RuntimeError) as error:
         raise UsageError(f"{path} has invalid metadata: {error}", _AGAIN) from None
-    return Wheel(path.absolute(), name, str(version), tags, python, requirements, _package(names), build_info)
+    loads_cuda = f"{FULL}/{LOADER}.py" in map(installed_name, names)
+    package = _package(names)
+    return Wheel(
+        path.absolute(), name, str(version), tags, python, requirements, package, build_info, loads_cuda
+    )
 
 
 def proper_name(path: Path) -> str:

@@ -6,7 +6,7 @@ drops one of the GPUs, or that is newer than the driver.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tensorsmith.catalog import nvidia
 from tensorsmith.catalog.releases import OfficialWheel
@@ -47,21 +47,19 @@ def nvidia_for_build(choices: Choices) -> dict[str, list[str]]:
 
 def for_official(wheel: OfficialWheel, host: Host) -> list[str]:
     """All that pip is given for an official wheel on a host, starting with the wheel itself."""
-    gpus = tuple(gpu.capability for gpu in host.gpus)
-    beside = list(dict.fromkeys([*wheel.beside, *limits_for(wheel.package, wheel.version)]))
-    if not (gpus and wheel.extra and wheel.cuda):
-        return [f"{wheel.package}=={wheel.version}", *beside]
-    bounds: list[str] = []
-    if wheel.cudnn:
-        here = nvidia_packages(CudaBuild(wheel.version, wheel.cuda, wheel.cudnn, False, gpus), host)
-        anywhere = nvidia_packages(
-            CudaBuild(wheel.version, wheel.cuda, wheel.cudnn, False, ()), Host(host.arch)
-        )
-        # The extra names the packages, so only the ranges that this host narrows are added.
-        bounds = [
-            each for kind, group in here.items() for each in group if each not in anywhere.get(kind, ())
-        ]
-    return [f"{wheel.package}[{wheel.extra}]=={wheel.version}", *bounds, *beside]
+    beside = dict.fromkeys([*wheel.beside, *limits_for(wheel.package, wheel.version)])
+    extra = f"[{wheel.extra}]" if wheel.extra and host.gpus else ""
+    return [f"{wheel.package}{extra}=={wheel.version}", *bounds_on_extra(wheel, host), *beside]
+
+
+def bounds_on_extra(wheel: OfficialWheel, host: Host) -> list[str]:
+    """The ranges that a host's GPUs and driver narrow among the packages of an official wheel's extra."""
+    if not (host.gpus and wheel.extra and wheel.cuda and wheel.cudnn):
+        return []
+    build = CudaBuild(wheel.version, wheel.cuda, wheel.cudnn, nccl=False, gpus=())
+    anywhere = nvidia_packages(build, Host(host.arch))
+    here = nvidia_packages(replace(build, gpus=tuple(gpu.capability for gpu in host.gpus)), host)
+    return [each for kind, group in here.items() for each in group if each not in anywhere.get(kind, ())]
 
 
 def nvidia_packages(build: CudaBuild, host: Host) -> dict[str, list[str]]:

@@ -9,7 +9,7 @@ import zipfile
 
 import pytest
 
-from tensorsmith.checks import wheel_file
+from tensorsmith.checks import environments, gpus, wheel_file
 from tensorsmith.plan import placeholders
 from tensorsmith.products.tensorflow.cuda import cuda_libraries, finish_actions
 from tensorsmith.products.tensorflow.rehearse import TryCuda
@@ -137,3 +137,25 @@ def test_the_rehearsal_names_the_library_that_does_not_load(ctx, site, tmp_path)
     with pytest.raises(TensorsmithError, match=r"libcufft\.so\.11") as failure:
         TryCuda(str(python), libraries, (), None).run(ctx)
     assert failure.value.findings[0].cause == "cuda-library-missing"
+
+
+def test_verify_keeps_upstreams_open_extra_to_what_the_gpu_can_use(ctx, tmp_path):
+    v100, requires = (
+        machine("7.0", driver="575.57"),
+        ['nvidia-cudnn-cu12<10.0,>=9.3.0.75; extra == "and-cuda"'],
+    )
+    files = {"tensorflow/__init__.py": ""}
+    upstreams = wheel_file.read(
+        make_wheel(tmp_path, files, name="tensorflow", version="2.21.0", requires=requires)
+    )
+    assert environments.extra_bounds(upstreams, v100) == ["nvidia-cudnn-cu12>=9.3,<9.11"]
+    assert environments.extra_bounds(wheel_file.read(finished(ctx, tmp_path, plan("2.21", v100))), v100) == []
+
+
+def test_the_official_2_21_is_told_how_to_find_the_cusolver_that_it_has(site):
+    (site / "nvidia/cublas/lib").mkdir(parents=True)
+    facts = {"package": "tensorflow", "version": "2.21.0", "location": str(site / "tensorflow")}
+    (finding,) = gpus.why_no_gpu(facts, "Cannot dlopen some GPU libraries", "error")
+    subprocess.run(finding.fix.split("`")[1], shell=True, check=True)
+    assert (site / "nvidia/cublas/lib/libcusolver.so.11").is_file()
+    assert "ln -s" not in gpus.why_no_gpu(facts, "Cannot dlopen some GPU libraries", "error")[0].fix
