@@ -12,6 +12,7 @@ from urllib.parse import unquote
 
 from tensorsmith.catalog import boards, distro
 from tensorsmith.catalog.table import DATA
+from tensorsmith.products.libtensorflowlite.gpu import header_packages
 from tensorsmith.standalone.apt import Apt
 from tensorsmith.standalone.debian_packages import PackageSet, parse_uris
 from tensorsmith.store.debian import package_set, set_name
@@ -32,6 +33,7 @@ source = "Debian's Packages indexes"
 def wanted() -> Iterator[PackageSet]:
     """Every set of packages that a Lite build can ask for."""
     ruy = distro.table().prebuilt_ruy
+    yield header_packages()
     for architecture in ruy.builds:
         yield package_set((ruy.package,), ruy.suite, architecture)
     for system in (each for each in boards.all_systems() if each.suite and each.gcc):

@@ -29,6 +29,8 @@ add_custom_command(OUTPUT made.c COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_SOURCE
 add_library(parts STATIC ${parts} made.c)
 add_library(toy SHARED main.c)
 target_link_libraries(toy parts m)
+add_executable(tool EXCLUDE_FROM_ALL tool.c parts/c.c)
+target_link_libraries(tool parts)
 """
 FILES = {
     "CMakeLists.txt": PROJECT,
@@ -36,6 +38,7 @@ FILES = {
     "main.c": "int a(void), b(void), c(void), late(void), made(void), Py_Later(void);\n"
     "__attribute__((weak)) int Py_Later(void);\n"
     "int total(void) { return a() + b() + c() + late() + made(); }\n",
+    "tool.c": "int c(void), late(void);\nint main(void) { return c() + late() != 1100; }\n",
     "parts/a.c": "#define OWN 1\nstatic int same(void) { return OWN; }\nint a(void) { return same(); }\n",
     "parts/b.c": "#ifdef OWN\nint b(void) { return -1; }\n#else\nint b(void) { return TEN; }\n#endif\n",
     "parts/c.c": "static int same(void) { return 100; }\nint c(void) { return same(); }\n",
@@ -59,8 +62,8 @@ class Toy:
         subprocess.run(["cmake", "-S", self.source, "-B", self.build, "-G", "Ninja", *options], check=True)
         (self.build / "rules.json").write_text(json.dumps(RULES))
 
-    def run(self, *options):
-        command = [sys.executable, "-m", "fastbuild", "toy", "--rules", "rules.json"]
+    def run(self, *options, module="fastbuild"):
+        command = [sys.executable, "-m", module, "toy", "--rules", "rules.json"]
         command += ["--folder", "source", self.source, "--launcher", "", *options]
         env = os.environ | {"PYTHONPATH": str(Path(fastbuild.__file__).parent.parent)}
         return subprocess.run(command, cwd=self.build, env=env, capture_output=True, text=True)
@@ -80,6 +83,27 @@ def test_it_recovers_from_a_clash_and_from_a_wrongly_deferred_file(tmp_path):
     again = toy.run().stdout
     assert "singly" not in again
     assert "Compiled fast/parts" not in again
+
+
+@needs_tools
+def test_a_static_library_and_a_program_are_made_of_the_modules_objects(tmp_path):
+    toy = Toy(tmp_path)
+    assert toy.run().returncode == 0
+    no_gpu = {"files": [], "flags": []}
+    library = {"folder": "out", "archive": "libtoy.a", "added": [], "programs": ["tool"], "gpu": no_gpu}
+    (toy.build / "rules.json").write_text(json.dumps(RULES | {"library": library}))
+    ran = toy.run(module="fastbuild.static")
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+    assert "Compiled fast/tool" in ran.stdout and "Compiled fast/parts" not in ran.stdout
+    subprocess.run([toy.build / "out/bin/tool"], check=True)
+    symbols = subprocess.getoutput(f"nm '{toy.build}/out/libtoy.a'")
+    assert {line.split()[-1] for line in symbols.splitlines() if " T " in line} == {
+        "a",
+        "b",
+        "c",
+        "late",
+        "made",
+    }
 
 
 @needs_tools

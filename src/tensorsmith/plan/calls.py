@@ -54,7 +54,7 @@ class Invocation:
 
     def definitions(self) -> list[str]:
         """The Bash functions that write its module, and those that it imports, for `ts_call`."""
-        return [_program_definition(name) for name in _with_imports(["__main__", self._module])]
+        return [_program_definition(name) for name in with_imports(["__main__", self._module])]
 
     @property
     def _module(self) -> str:
@@ -83,7 +83,7 @@ def _is_texts(value: object) -> bool:
     return isinstance(value, tuple) and bool(value) and all(isinstance(item, Text) for item in value)
 
 
-def _with_imports(modules: Sequence[str]) -> list[str]:
+def with_imports(modules: Sequence[str]) -> list[str]:
     """The files of some standalone modules, and of all that they import from each other."""
     root, found = importlib.resources.files(STANDALONE), []
     waiting = list(modules)

@@ -51,7 +51,10 @@ def configure_step(choices: Choices, cross: Cross = NATIVE) -> Step:
 
 def compile_step(choices: Choices, cross: Cross = NATIVE) -> Step:
     """Build the extension module: with plain Ninja, or through the fast build."""
-    build = _plain_actions(choices, cross) if choices.request.plain else _fast_actions(choices, cross)
+    if choices.request.plain:
+        build = _plain_actions(choices, cross)
+    else:
+        build = fast_actions(choices, cross, fast_rules(choices, cross))
     if choices.compiler.origin == "source":  # such a compiler points the module at its own folder
         build.append(Run((ENV_BIN / "patchelf", "--remove-rpath", library()), "Remove the run path"))
     return Step("compile", (*_header_actions(choices, cross), *build), outputs=(library(),))
@@ -68,8 +71,6 @@ def fast_rules(choices: Choices, cross: Cross = NATIVE) -> dict[str, Any]:
         flags.append(
             {"files": ["*/lite/*kernels/register*.cc"], "flags": ["-include", f"{_OPS}/{_OPS_HEADER}"]}
         )
-    debugging = any(flag.startswith("-g") and flag != "-g0" for flag in request.copts)
-    link_flags = [*data.link_flags, "-Wl,--exclude-libs,ALL", *([] if debugging else ["-s"])]
     return {
         # The first family that a file fits takes it.
         "families": [
@@ -80,8 +81,14 @@ def fast_rules(choices: Choices, cross: Cross = NATIVE) -> dict[str, Any]:
         "alone": [name for row in matching(data.clashes, facts) for name in row.files],
         "deferred": data.deferred,
         "flags": flags,
-        "link_flags": link_flags,
+        "link_flags": [*link_flags(choices), "-Wl,--exclude-libs,ALL"],
     }
+
+
+def link_flags(choices: Choices) -> list[str]:
+    """The linker's flags. The result is stripped, unless the user asked for debug information."""
+    debugging = any(flag.startswith("-g") and flag != "-g0" for flag in choices.request.copts)
+    return [*lite_compile().link_flags, *([] if debugging else ["-s"])]
 
 
 def _plain_actions(choices: Choices, cross: Cross) -> list[Action]:
@@ -89,14 +96,18 @@ def _plain_actions(choices: Choices, cross: Cross) -> list[Action]:
     return [NinjaBuild(command, "Compile", BUILD, _environment(cross), user_flags=choices.request.copts)]
 
 
-def _fast_actions(choices: Choices, cross: Cross) -> list[Action]:
-    scripts, rules = WORK / "scripts", BUILD / "fast-rules.json"
+def fast_actions(
+    choices: Choices, cross: Cross, rules: dict[str, Any], program: str = "__main__"
+) -> list[Action]:
+    """Run the fast build. `program` is the module of it that builds the wheel's module, or something else."""
+    scripts, rules_file = WORK / "scripts", BUILD / "fast-rules.json"
     actions: list[Action] = [
         WriteFile(scripts / f"fastbuild/{name}.py", resource(STANDALONE, f"fastbuild/{name}.py"))
-        for name in _DRIVER
+        for name in dict.fromkeys([*_DRIVER, program])
     ]
-    actions.append(WriteFile(rules, json.dumps(fast_rules(choices, cross), indent=1) + "\n"))
-    command: list[Text] = [PYTHON, "-m", "fastbuild", lite_settings().target, "--rules", rules]
+    actions.append(WriteFile(rules_file, json.dumps(rules, indent=1) + "\n"))
+    module = f"fastbuild.{program}".removesuffix(".__main__")
+    command: list[Text] = [PYTHON, "-m", module, lite_settings().target, "--rules", rules_file]
     command += ["--folder", "source", SOURCE, "--folder", "deps", DEPS, "--ninja", ENV_BIN / "ninja"]
     command += ["--launcher", CCACHE, "--jobs", JOBS, "--memory-mb", MEMORY_MB]
     if choices.request.ops_from:

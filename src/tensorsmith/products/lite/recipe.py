@@ -1,6 +1,6 @@
 """The steps of a Lite build with CMake, in order."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from tensorsmith.catalog import wheels
@@ -8,11 +8,11 @@ from tensorsmith.catalog.eras import Feature
 from tensorsmith.checks import emulated
 from tensorsmith.checks.child import Expected
 from tensorsmith.checks.steps import audit_step, verify_step
-from tensorsmith.plan.actions import Bind, script
+from tensorsmith.plan.actions import Action, Bind, script
 from tensorsmith.plan.choices import BoardChoice, Choices
 from tensorsmith.plan.model import Step
 from tensorsmith.plan.placeholders import ARTIFACT, CCACHE, DEPS, SOURCE, WORK
-from tensorsmith.products.lite.cmake import library
+from tensorsmith.products.lite.cmake import NATIVE, Cross, library
 from tensorsmith.products.lite.compile import compile_step, configure_step
 from tensorsmith.products.lite.cross import TryCompiler, cross_settings, flatc_actions, needs_flatc
 from tensorsmith.products.lite.source import source_step
@@ -20,7 +20,7 @@ from tensorsmith.products.lite.tables import lite_settings
 from tensorsmith.standalone import versions
 from tensorsmith.standalone.errors import UsageError
 from tensorsmith.system.template import Text
-from tensorsmith.toolchain.board_python import board_python
+from tensorsmith.toolchain.board_python import BoardPython, board_python
 from tensorsmith.toolchain.cross import compiler_actions
 from tensorsmith.toolchain.provision import ProvideCcache, provision_actions, python_actions
 
@@ -32,18 +32,15 @@ def steps(choices: Choices) -> tuple[Step, ...]:
         raise UsageError(
             "--plain compiles every operator, so it cannot go with --ops-from.", "Leave one out."
         )
-    if choices.board:
-        return _board_steps(choices, choices.board)
-    provision = provision_actions(choices, lite_settings().packages, ccache=not request.plain)
-    return (
-        source_step(choices),
-        Step("provision", provision, needs=()),
-        configure_step(choices),
-        compile_step(choices),
-        package_step(choices, library(), [DEPS]),
-        audit_step(choices),
-        lite_verify_step(choices),
-    )
+    preparation, cross = prepare(choices)
+    if board := choices.board:
+        verify = emulated.verify_step(
+            choices, board.board, _board_python(choices, board), expected_of(choices)
+        )
+    else:
+        verify = lite_verify_step(choices)
+    package = package_step(choices, library(), [DEPS])
+    return (*preparation, compile_step(choices, cross), package, audit_step(choices), verify)
 
 
 def features(version: str | None, arch: str) -> dict[str, Feature]:
@@ -54,28 +51,42 @@ def features(version: str | None, arch: str) -> dict[str, Feature]:
     }
 
 
-def _board_steps(choices: Choices, board: BoardChoice) -> tuple[Step, ...]:
-    """From source to a wheel that has run on the board's emulated CPU."""
-    series = versions.series(choices.python.version)
-    python = board_python(choices.build_host.arch, board.board, series, board.python_from)
-    cross, flatc = cross_settings(choices, python), needs_flatc(choices)
-    provision = (
-        *compiler_actions(choices, board),
-        *([TryCompiler(board.board.arch, board.board.flags)] if choices.compiler.origin == "host" else []),
-        *python.actions,
-        *python_actions(choices, lite_settings().packages),
-        Bind(CCACHE, "") if choices.request.plain else ProvideCcache(),
-    )
-    configure = configure_step(choices, cross)
-    return (
+def prepare(
+    choices: Choices, more_tools: Sequence[Action] = (), more_options: Mapping[str, Text] | None = None
+) -> tuple[tuple[Step, ...], Cross]:
+    """The steps before the compile, which Lite's libraries take as well, and what a board adds to the compile."""
+    packages, ccache = lite_settings().packages, not choices.request.plain
+    cross = NATIVE
+    flatc: tuple[Action, ...] = ()
+    if board := choices.board:
+        python = _board_python(choices, board)
+        cross = cross_settings(choices, python)
+        flatc = flatc_actions(choices, python) if needs_flatc(choices) else ()
+        provision: tuple[Action, ...] = (
+            *compiler_actions(choices, board),
+            *(
+                [TryCompiler(board.board.arch, board.board.flags)]
+                if choices.compiler.origin == "host"
+                else []
+            ),
+            *python.actions,
+            *python_actions(choices, packages),
+            ProvideCcache() if ccache else Bind(CCACHE, ""),
+        )
+    else:
+        provision = provision_actions(choices, packages, ccache=ccache)
+    configure = configure_step(choices, replace(cross, options={**cross.options, **(more_options or {})}))
+    preparation = (
         source_step(choices),
-        Step("provision", provision, needs=()),
-        replace(configure, actions=(*(flatc_actions(choices, python) if flatc else ()), *configure.actions)),
-        compile_step(choices, cross),
-        package_step(choices, library(), [DEPS]),
-        audit_step(choices),
-        emulated.verify_step(choices, board.board, python, expected_of(choices)),
+        Step("provision", (*provision, *more_tools), needs=()),
+        replace(configure, actions=(*flatc, *configure.actions)),
     )
+    return preparation, cross
+
+
+def _board_python(choices: Choices, board: BoardChoice) -> BoardPython:
+    series = versions.series(choices.python.version)
+    return board_python(choices.build_host.arch, board.board, series, board.python_from)
 
 
 def package_step(choices: Choices, library: Text, dependencies: Sequence[Text] = ()) -> Step:

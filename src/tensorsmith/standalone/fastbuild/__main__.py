@@ -88,12 +88,15 @@ class Builder:
         for command in target.generators:
             subprocess.check_call(["/bin/sh", "-c", command])
 
+    def _arrange(self, grouped: Sequence[graph.Source], alone: set[str], job_mb: int) -> list[groups.Unit]:
+        return groups.arrange(grouped, self.families, alone, self.options.jobs, job_mb)
+
     def _compile(self, grouped: Sequence[graph.Source], single: Sequence[graph.Source]) -> list[groups.Unit]:
         """Compile until every group has an object: first without its culprits, then file by file."""
         options = self.options
         job_mb = (options.memory_mb - _OWN_MB) // options.jobs
         known = {each.path for each in grouped if groups.matches(each.path, self.rules.get("alone", []))}
-        arranged = groups.arrange(grouped, self.families, known, options.jobs, job_mb)
+        arranged = self._arrange(grouped, known, job_mb)
         arranged += groups.arrange(single, [], known, options.jobs, job_mb)
         mended = mends.read(options.mends, [each.path for each in (*grouped, *single)])
         large = {path for path, mend in mended.items() if mend.large}
@@ -137,7 +140,7 @@ def _say(message: str) -> None:
     sys.stdout.flush()
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
+def main(arguments: Sequence[str] | None = None, builder: type[Builder] = Builder) -> None:
     """Parse the command line and build."""
     parser = argparse.ArgumentParser(prog="fastbuild", description=__doc__)
     parser.add_argument("target", help="CMake's name for the shared library")
@@ -151,7 +154,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--memory-mb", type=int, default=2048, help="for all jobs together")
     try:
-        Builder(parser.parse_args(arguments)).build()
+        builder(parser.parse_args(arguments)).build()
     except subprocess.CalledProcessError as error:
         sys.exit(f"error: {error.cmd[0]} failed with status {error.returncode}")
 

@@ -1,4 +1,4 @@
-"""Reads from Ninja the commands that CMake generated for one shared library."""
+"""Reads from Ninja the commands that CMake generated for one shared library or program."""
 
 from __future__ import annotations
 
@@ -87,9 +87,13 @@ def _source(command: str, aliases: dict[str, str]) -> Source:
 
 
 def _link(command: str, output: str) -> tuple[list[str], list[str]]:
-    """Split CMake's `: && c++ FLAGS -o OUTPUT INPUTS && :` into the front and the inputs."""
+    """Split CMake's `: && c++ FLAGS -o OUTPUT INPUTS && :` into the front and the inputs.
+
+    A program's objects stand before `-o`, and count as inputs too.
+    """
     words = shlex.split(command)[2:]
     words = words[: words.index("&&")]
     words = [word for word in words if not word.startswith("-Wl,--dependency-file")]
     at = words.index(output)
-    return words[: at - 1], words[at + 1 :]
+    objects = [word for word in words[: at - 1] if word.endswith(".o")]
+    return [word for word in words[: at - 1] if word not in objects], [*objects, *words[at + 1 :]]

@@ -67,7 +67,9 @@ def _too_old():
 def _verify(spec):
     # type: (dict[str, Any]) -> bool
     checks = Checks(spec.get("skip", []))
-    if checks.run("import", _import, spec):
+    if spec.get("client"):
+        importlib.import_module(".client", __package__).check(checks, spec)
+    elif checks.run("import", _import, spec):
         if spec.get("version"):
             checks.run("version", _version, spec)
         suite = "full" if spec["package"] == "tensorflow" else "lite"

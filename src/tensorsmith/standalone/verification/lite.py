@@ -172,9 +172,9 @@ class Suite:
         return [True, False] if self.runtime.can_skip_delegate else [True]
 
 
-def check(checks: Checks, spec: dict[str, Any]) -> None:
+def check(checks: Checks, spec: dict[str, Any], kind: type[Suite] = Suite) -> None:
     """Run every case, then the user's models."""
-    suite = Suite(spec)
+    suite = kind(spec)
     if not checks.run("interpreter", suite.start):
         return
     for case in all_cases():

@@ -9,7 +9,7 @@ def export(cli, tmp_path):
         folder = out or tmp_path / "layer"
         ran = cli("export", "yocto", "lite", *words, "--board", board, "--out", folder, "--json")
         ran.folder, ran.text = folder, lambda name: (folder / name).read_text()
-        recipes = list(folder.glob("recipes-framework/*/*.bb"))
+        recipes = list(folder.glob("recipes-framework/*/python3-*.bb"))
         ran.recipe = recipes[0].read_text() if recipes else None
         return ran
 

@@ -143,6 +143,38 @@ def test_the_recipes_shell_functions_do_their_jobs(export, tools):
         assert task("do_compile") == status
 
 
+def test_the_libraries_recipe_installs_what_a_dev_package_needs(export, tools):
+    """Two small static libraries stand in for those that CMake would make."""
+    folder = export().folder
+    recipe = parsed(tools, folder)["libtensorflowlite"]
+    assert len(recipe["local"]) == 2 and all(recipe["local"].values())
+    tree, build, image = (Path(recipe[name]) for name in "SBD")
+    shutil.copytree(folder / "recipes-framework/tensorflow-lite/files", tree.parent, dirs_exist_ok=True)
+    write_file(tree / "tensorflow/lite/c/c_api.h", '#include "flatbuffers/base.h"\nint TfLiteRun(void);\n')
+    write_file(tree / "deps/flatbuffers/include/flatbuffers/base.h", "")
+    parts = {"libtensorflow-lite.a": "int xnn(void); int TfLiteRun(void) { return xnn(); }"}
+    parts["_deps/xnnpack-build/libXNNPACK.a"] = "int xnn(void) { return 7; }"
+    for name, code in parts.items():
+        write_file(build / "part.c", code)
+        (build / name).parent.mkdir(parents=True, exist_ok=True)
+        run("sh", "-ec", f"cc -fPIC -c part.c; ar rcs {name} part.o", cwd=build, check=True)
+    for task in ("do_compile", "do_install"):
+        ran = run("sh", "-ec", recipe["functions"][task])
+        assert ran.returncode == 0, ran.stdout + ran.stderr
+
+    write_file(
+        build / "use.c", "#include <tensorflow/lite/c/c_api.h>\nint main(void) { return TfLiteRun(); }"
+    )
+    lib = image / "usr/lib64"
+    settings = f"export PKG_CONFIG_SYSROOT_DIR={image} PKG_CONFIG_PATH={lib}/pkgconfig LD_LIBRARY_PATH={lib}"
+    script = f"{settings}; cc use.c $(pkg-config --cflags --libs tensorflowlite_c) -o use; ./use"
+    assert run("sh", "-ec", script, cwd=build).returncode == 7
+    assert (
+        "/lib64/libtensorflowlite.so"
+        in (lib / "cmake/tensorflowlite/tensorflowlite-config.cmake").read_text()
+    )
+
+
 def members(tarball, *patterns):
     with tarfile.open(tarball, "r|*") as tar:
         named = ((member.name.partition("/")[2] or member.name, member) for member in tar if member.isfile())

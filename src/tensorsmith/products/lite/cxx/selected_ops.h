@@ -19,7 +19,7 @@ constexpr bool Contains(const List& list, Item item) {
 
 inline TfLiteStatus ReportMissing(TfLiteContext* context, const char* name) {
   context->ReportError(context,
-                       "This wheel has no %s operator: it was built with --ops-from for other models. "
+                       "This build has no %s operator: it was built with --ops-from for other models. "
                        "Build it again with this model added to --ops-from.\n",
                        name);
   return kTfLiteError;

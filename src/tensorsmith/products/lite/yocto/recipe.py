@@ -1,5 +1,6 @@
-"""The python3-tensorflow-lite recipe and the files beside it."""
+"""The recipes python3-tensorflow-lite and libtensorflowlite, and the files beside them."""
 
+import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,6 +9,11 @@ from tensorsmith.catalog import boards
 from tensorsmith.catalog.rows import matching
 from tensorsmith.checks import child
 from tensorsmith.plan.actions import STANDALONE, resource
+from tensorsmith.plan.calls import with_imports
+from tensorsmith.products.libraries import packages_of
+from tensorsmith.products.libtensorflowlite.compile import PRODUCT as LIBRARIES
+from tensorsmith.products.libtensorflowlite.compile import shared_libraries
+from tensorsmith.products.libtensorflowlite.tables import lite_libraries
 from tensorsmith.products.lite.cmake import board_options, compile_flags
 from tensorsmith.products.lite.tables import lite_settings
 from tensorsmith.products.lite.yocto import bitbake
@@ -23,24 +29,50 @@ _PATCH_STATUS = b"Upstream-Status: Inappropriate [local change]\n\n"  # BitBake'
 
 
 def files(layer: Layer, sources: Sources) -> dict[str, str | bytes]:
-    """The recipe and its local sources, by path within the layer."""
+    """The recipes and their local sources, by path within the layer."""
     patches = _patches(layer.choices.request.patches)
     local: dict[str, str | bytes] = {
         "pack.py": resource(STANDALONE, "lite/pack.py"),
         "tflite-selftest": resource(__package__, "templates/selftest.py"),
         **{f"{child.MODULE}/{file.name}": file.read_bytes() for file in child.source_files()},
+        "libraries.json": _library_settings(layer, sources),
+        **{f"standalone/{name}": resource(STANDALONE, name) for name in with_imports(["lite.libraries"])},
         **patches,
     }
     recipe = _recipe(layer, sources, ["pack.py", "tflite-selftest", child.MODULE, *patches])
+    libraries = _recipe(layer, sources, ["libraries.json", "standalone", *patches], libraries=True)
     version = re.sub(r"(?<=\d)(?=[a-z])", "~", layer.version, count=1)  # so that 2.15.0~rc1 sorts first
     beside = {f"{_FOLDER}/files/{name}": content for name, content in local.items()}
-    return {f"{_FOLDER}/{NAME}_{version}.bb": recipe, **beside}
+    return {
+        f"{_FOLDER}/{NAME}_{version}.bb": recipe,
+        f"{_FOLDER}/{LIBRARIES}_{version}.bb": libraries,
+        **beside,
+    }
 
 
-def _recipe(layer: Layer, sources: Sources, local: Sequence[str]) -> str:
+def _library_settings(layer: Layer, sources: Sources) -> str:
+    """What `standalone/lite/libraries.py` is told."""
+    fetched = {source.name: bitbake.folder(source) for source in sources.dependencies}
+    folders = [folder.partition("/") for folder in lite_libraries().header_folders]
+    abi = layer.choices.request.cxx_abi
+    settings = {
+        "version": layer.version,
+        "libraries": shared_libraries(layer.version),
+        "packages": packages_of(LIBRARIES, layer.version, [f"-D_GLIBCXX_USE_CXX11_ABI={abi}"] if abi else []),
+        "headers": lite_libraries().headers,
+        # What CMake has to download lies in the build folder.
+        "header_folders": [
+            f"{{tree}}/{fetched[name]}/{inside}" if name in fetched else f"{{build}}/{name}/{inside}"
+            for name, _, inside in folders
+        ],
+    }
+    return json.dumps(settings, indent=1) + "\n"
+
+
+def _recipe(layer: Layer, sources: Sources, local: Sequence[str], *, libraries: bool = False) -> str:
     release, request = layer.release, layer.choices.request
     floating = sources.tree.revision and not re.fullmatch(r"[0-9a-f]{40}", sources.tree.revision)
-    others = [*sources.dependencies, pybind11(release.python)]
+    others = [*sources.dependencies, *([] if libraries else [pybind11(release.python)])]
     return template(
         "recipe.bb.in",
         release,
@@ -55,7 +87,11 @@ def _recipe(layer: Layer, sources: Sources, local: Sequence[str]) -> str:
         unpack="${UNPACKDIR}" if release.has("unpack_folder") else "${WORKDIR}",
         tree=bitbake.tree_folder(sources.tree),
         compatible=_compatible(layer),
-        module=lite_settings().target,
+        libraries=libraries,
+        module="tensorflow-lite" if libraries else lite_settings().target,
+        link_flags=" ".join(
+            row.options.get("CMAKE_CXX_STANDARD_LIBRARIES", "") for row in _settings(layer)
+        ).strip(),
         options=assignment("EXTRA_OECMAKE", _options(layer, sources), "+="),
         downloads=sources.missing,
         **_flatc(layer, sources),

@@ -1,0 +1,1 @@
+"""TensorFlow Lite's C and C++ libraries, linked from the same objects as its wheel."""
