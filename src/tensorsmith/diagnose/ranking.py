@@ -24,7 +24,8 @@ def findings(matches: Sequence[Match], ends: context.Ends, product: str | None =
     ranked = _ranked([match for match in matches if match not in survived])
     found: list[Finding] = [wording.diagnosis(match.rule, match.values, match.lines) for match in ranked]
     if survived:
-        found.append(wording.Diagnosis("error-survived", "harmless", _SURVIVED, lines=survived[0].lines))
+        lines = survived[0].lines
+        found.append(Finding("error-survived", "harmless", _SURVIVED, lines=lines, certainty="cause"))
     return found
 
 

@@ -2,8 +2,7 @@
 
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from tensorsmith.diagnose import combination, owners
 from tensorsmith.diagnose.rules import RANKS, Rule
@@ -15,18 +14,7 @@ _OTHER_PLATFORMS = {"windows": "Windows", "macos": "macOS"}
 _SYMPTOM_ONLY = "The log shows the symptom; it does not prove one cause."
 
 
-@dataclass(frozen=True)
-class Diagnosis(Finding):
-    """A finding in a log, with how much the log proves."""
-
-    certainty: Certainty = "cause"
-
-    def to_json(self) -> dict[str, Any]:
-        """The form that `--json` prints."""
-        return super().to_json() | {"certainty": self.certainty}
-
-
-def diagnosis(rule: Rule, values: Mapping[str, str], lines: tuple[Line, ...] = ()) -> Diagnosis:
+def diagnosis(rule: Rule, values: Mapping[str, str], lines: tuple[Line, ...] = ()) -> Finding:
     """A rule's finding, with the values from a log."""
     values = dict(values)
     if "symbol" in values:
@@ -50,7 +38,7 @@ def diagnosis(rule: Rule, values: Mapping[str, str], lines: tuple[Line, ...] = (
     if rule.command and not platform:
         command = fill_names(rule.command, **{name: shlex.quote(value) for name, value in values.items()})
         steps.append(f"With tensorsmith: `{command}`.")
-    return Diagnosis(rule.cause, RANKS[rule.rank], " ".join(sentences), "\n".join(steps), lines, certainty)
+    return Finding(rule.cause, RANKS[rule.rank], " ".join(sentences), "\n".join(steps), lines, certainty)
 
 
 def _certainty(rule: Rule) -> Certainty:

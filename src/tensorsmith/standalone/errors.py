@@ -30,6 +30,7 @@ class Finding:
     message: str
     fix: str = ""
     lines: tuple[Line, ...] = ()
+    certainty: str = ""  # of a finding in a log, how much the log proves: "cause", "symptom" or "unknown"
 
     def to_json(self) -> dict[str, Any]:
         """The form that `--json` prints."""
@@ -39,6 +40,7 @@ class Finding:
             "message": self.message,
             "fix": self.fix,
             "lines": [{"number": line.number, "text": line.text} for line in self.lines],
+            **({"certainty": self.certainty} if self.certainty else {}),
         }
 
 
