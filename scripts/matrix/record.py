@@ -63,15 +63,16 @@ def write(rows: list[Row]) -> None:
 
 
 def page(rows: list[Row]) -> str:
-    """The manual's page, with a line in its table for each of the matrix's rows."""
+    """The manual's page, with a line in its table for each run of Lite's CMake build."""
     lines = [
         "| Case | Compiler | Wheel for | Python | Built on | Extent |",
         "|---|---|---|---|---|---|",
     ]
-    ours = [row for row in rows if row["source"].startswith(_SOURCE)]
-    for row in sorted(ours, key=_table_order):
+    by_cmake = [row for row in rows if (row["product"], row["engine"]) == ("lite", "cmake")]
+    for row in sorted(by_cmake, key=_table_order):
+        _, is_case, name = row["source"].partition(_SOURCE)
         cells = (
-            f"`{row['source'].removeprefix(_SOURCE)}`",
+            f"`{name}`" if is_case else "none",
             f"{'GCC' if row['compiler'] == 'gcc' else 'Clang'} {row['compiler_version']}",
             f"{row['arch']}, {row['cpu']} (cross)" if row["cross"] else row["cpu"],
             row["python"],
