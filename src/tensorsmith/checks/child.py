@@ -16,6 +16,7 @@ from tensorsmith.system.context import Context
 
 ANY_GPU = "any"
 MODULE = "tensorsmith_probe"
+_LONGEST_EVENT = 1 << 28  # a fast model is timed many thousand times, and one line holds every sample
 # TensorFlow's log says why it passed over a GPU, so the user's wish for quiet is overruled.
 _SETTINGS = {"TF_CPP_MIN_LOG_LEVEL": "0", "PYTHONFAULTHANDLER": "1", "OPENBLAS_NUM_THREADS": "1"}
 
@@ -116,7 +117,7 @@ def run(
         for source in source_files():
             write_file(Path(folder, MODULE, source.name), source.read_bytes())
         argv = [*python.launcher, python.path, "-m", MODULE, json.dumps(spec)]
-        options = {"check": False, "timeout": timeout, "split": True}
+        options = {"check": False, "timeout": timeout, "split": True, "longest_line": _LONGEST_EVENT}
         try:
             result = ctx.run(argv, cwd=folder, env=python.variables(), on_line=hear, **options)
             session.returncode = result.returncode

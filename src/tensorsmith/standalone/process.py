@@ -84,6 +84,7 @@ def run(
     cwd: Argument | None = None,
     env: Mapping[str, str] | None = None,
     on_line: Callable[[str], None] | None = None,
+    longest_line: int = LONGEST_LINE,
     on_tick: Callable[[int], None] | None = None,
     timeout: float | None = None,
     check: bool = True,
@@ -116,7 +117,7 @@ def run(
             NOT_STARTED,
         ) from None
     with _supervised(child, guard=timeout is None or timeout > _BRIEF_SECONDS):
-        streams = [_Stream(pipe.fileno(), on_line) for pipe in (child.stdout, child.stderr) if pipe]
+        streams = [_Stream(pipe.fileno(), on_line, longest_line) for pipe in (child.stdout, child.stderr) if pipe]
         if not _pump(child, streams, on_tick, timeout):
             message = f"{name} did not finish within {timeout:g} s."
             raise CommandError(message, f"Try it by hand: {shlex.join(words)}", TIMED_OUT, streams[0].text())
@@ -163,9 +164,9 @@ def stat_fields(pid: int) -> list[bytes]:
 class _Stream:
     """One of a child's pipes: hands on whole lines and keeps the end."""
 
-    def __init__(self, descriptor: int, on_line: Callable[[str], None] | None) -> None:
+    def __init__(self, descriptor: int, on_line: Callable[[str], None] | None, longest_line: int) -> None:
         self.descriptor = descriptor
-        self._on_line = on_line
+        self._on_line, self._longest_line = on_line, longest_line
         self._kept = bytearray()
         self._partial = b""
 
@@ -176,7 +177,7 @@ class _Stream:
             *lines, self._partial = (self._partial + data).split(b"\n")
             for line in lines:
                 self._on_line(line.decode(errors="replace"))
-            if len(self._partial) > LONGEST_LINE:
+            if len(self._partial) > self._longest_line:
                 self.flush()
 
     def flush(self) -> None:
