@@ -88,3 +88,10 @@ def test_a_silent_step_still_shows_that_it_runs(capsys, monkeypatch):
         while "[compile] running for" not in said and time.monotonic() < deadline:
             said += capsys.readouterr().err
     assert "[compile] running for" in said
+
+
+def test_the_readmes_sample_is_real_output(cli):
+    readme = (Path(__file__).parents[2] / "README.md").read_text()
+    sample = re.search(r"(?s)\$ \./run plan tensorflow\n(.*?)```", readme)[1].splitlines()
+    shown = cli("plan", "tensorflow", *RTX, "--sources", "auto").out.splitlines()
+    assert [line for line in shown if line in sample] == sample

@@ -117,7 +117,9 @@ def run(
             NOT_STARTED,
         ) from None
     with _supervised(child, guard=timeout is None or timeout > _BRIEF_SECONDS):
-        streams = [_Stream(pipe.fileno(), on_line, longest_line) for pipe in (child.stdout, child.stderr) if pipe]
+        streams = [
+            _Stream(pipe.fileno(), on_line, longest_line) for pipe in (child.stdout, child.stderr) if pipe
+        ]
         if not _pump(child, streams, on_tick, timeout):
             message = f"{name} did not finish within {timeout:g} s."
             raise CommandError(message, f"Try it by hand: {shlex.join(words)}", TIMED_OUT, streams[0].text())
