@@ -34,6 +34,7 @@ class Engine(Row):
     any_python: bool = False  # whether a Python that upstream did not test is likely to work
     memory_share: float = 0.9  # of the machine's memory; the rest is left to the system and the engine
     compiles: str = ""  # the name by which a known fault says that it `affects` this build
+    compiles_as: str = ""  # another product with the same compile, whose record then chooses the compiler
     debian_sources: bool = (
         False  # whether `--sources auto` takes Debian's files where they are known to build
     )

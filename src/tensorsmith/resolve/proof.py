@@ -53,7 +53,8 @@ def outside_proven_range(context: ReleaseContext, compiler: Choice) -> Iterator[
 
     For an architecture that has no build of its own, the compilers of the others are the best evidence.
     """
-    compiled = [build for build in _same_sources(context) if build.extent != "toolchain"]
+    recorded = _same_sources(context, product=context.engine.compiles_as)
+    compiled = [build for build in recorded if build.extent != "toolchain"]
     own = _same_route(context, compiled)
     builds = own if any(build.extent == "full" for build in own) else compiled
     span = _compiler_range(builds, compiler.name)
@@ -89,7 +90,7 @@ def proof_of(context: ReleaseContext, compiler: Choice, board: BoardChoice | Non
     builds = _same_route(context, _same_sources(context, board))
     extents = _extents(builds, compiler)
     if "full" in extents:
-        return "built", f"{what}, have given a verified wheel"
+        return "built", f"{what}, have given a verified {products.get(request.product).artifact}"
     span = _compiler_range(builds, compiler.name)
     if "files" in extents and span and versions.matches(major, span):
         return (
@@ -106,17 +107,19 @@ def proof_of(context: ReleaseContext, compiler: Choice, board: BoardChoice | Non
     return "documented", f"{what}, have not been built in full" if release else _NOT_RUN
 
 
-def _same_release(context: ReleaseContext) -> list[RecordedBuild]:
+def _same_release(context: ReleaseContext, product: str = "") -> list[RecordedBuild]:
     return [
         b
-        for b in products.recorded_builds(context.request.product, context.engine.name)
+        for b in products.recorded_builds(product or context.request.product, context.engine.name)
         if b.version == context.version
     ]
 
 
-def _same_sources(context: ReleaseContext, board: BoardChoice | None = None) -> list[RecordedBuild]:
+def _same_sources(
+    context: ReleaseContext, board: BoardChoice | None = None, product: str = ""
+) -> list[RecordedBuild]:
     sources = _sources(context.request, takes_debians(context, board))
-    return [build for build in _same_release(context) if build.sources == sources]
+    return [build for build in _same_release(context, product) if build.sources == sources]
 
 
 def _same_route(context: ReleaseContext, builds: Sequence[RecordedBuild]) -> list[RecordedBuild]:

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -41,6 +42,16 @@ def test_it_configures_and_compiles_as_the_wheel_does(request_):
         wheels[name] for name in ("source", "configure")
     ]
     assert all(rules(ours)[key] == rules(wheels)[key] for key in ("flags", "deferred", "alone"))
+
+
+@pytest.mark.parametrize("gcc", ["8.5.0", "13.3.0", "15.2.0", "17.1.0"])
+def test_it_takes_the_compiler_that_the_wheel_takes(gcc):
+    host = replace(HOST, installed={**HOST.installed, "gcc": (api.Tool(gcc),)})
+    ours, wheels = (
+        api.plan(api.Request(product, "2.14.1"), host=host).choices.compiler
+        for product in ("libtensorflowlite", "lite")
+    )
+    assert (ours.version, ours.origin) == (wheels.version, wheels.origin)
 
 
 def test_features_add_the_tools_and_the_gpu_delegate():
