@@ -56,18 +56,18 @@ class Bundle:
         }
 
 
-class _Borrowing(Cache):
-    """An empty cache that takes from another whatever it is asked for. So it ends up with just what was needed."""
+class _CopyOnDemand(Cache):
+    """A cache that starts empty and copies entries from another on demand, so it holds only what was used."""
 
-    def __init__(self, root: Path, lender: Cache) -> None:
+    def __init__(self, root: Path, source: Cache) -> None:
         super().__init__(root)
-        self._lender = lender
+        self._source = source
 
     def is_complete(self, kind: str, name: str) -> bool:
         entry = self.entry(kind, name)
-        if kind in portable.KINDS and not entry.exists() and self._lender.is_complete(kind, name):
-            self._lender.hold(kind, name)
-            shutil.copytree(self._lender.entry(kind, name), entry, copy_function=portable.link_or_copy)
+        if kind in portable.KINDS and not entry.exists() and self._source.is_complete(kind, name):
+            self._source.hold(kind, name)
+            shutil.copytree(self._source.entry(kind, name), entry, copy_function=portable.link_or_copy)
         return super().is_complete(kind, name)
 
 
@@ -79,7 +79,7 @@ def create(plan: Plan, path: Path, cache: Cache, reporter: Reporter) -> Bundle:
             f"Make it on a machine that is {arch}. Lite can also be cross-built here, with --board.",
         )
     with scratch(Context(cache), f"bundle-{plan.folder_name}") as folder:
-        inner = _Borrowing(folder / "cache", cache)
+        inner = _CopyOnDemand(folder / "cache", cache)
         try:
             final = pipeline.gather(plan, pipeline.context_for(plan, inner, reporter))
             reporter.activity("Pack the bundle")

@@ -22,7 +22,7 @@ class Architecture(Row):
     debian: str
     qemu: str
     conda: str | None = None
-    packages_need: str | None = None  # the least board that runs Debian's packages, where this one cannot
+    packages_need: str | None = None  # the oldest board that runs Debian's packages, where this one cannot
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +39,7 @@ class Board(Row):
     features: tuple[str, ...]
     qemu_cpu: str
     yocto_machine: str | None = None
-    generic: bool = False  # stands for many boards; its Yocto machine is an emulated one
+    generic: bool = False  # an architecture rather than one board; its Yocto machine is qemu
     aliases: tuple[str, ...] = ()
 
 

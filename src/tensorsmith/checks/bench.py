@@ -152,7 +152,9 @@ def _install(ctx: Context, host: Host, wheel: Wheel, python: pypi.Interpreter, a
 
 def _tell(ctx: Context, event: dict[str, Any]) -> None:
     if event["event"] == "start":
-        ctx.activity(f"Time {event['check']} on {event['threads']} thread{'s' * (event['threads'] > 1)}")
+        ctx.activity(
+            f"Time {event['check']} on {event['threads']} thread{'s' if event['threads'] > 1 else ''}"
+        )
 
 
 def _stopped(session: child.Report, wheels: Sequence[Wheel]) -> BenchError:

@@ -17,7 +17,7 @@ from tensorsmith.system.context import Context
 ANY_GPU = "any"
 MODULE = "tensorsmith_probe"
 _LONGEST_EVENT = 1 << 28  # a fast model is timed many thousand times, and one line holds every sample
-# TensorFlow's log says why it passed over a GPU, so the user's wish for quiet is overruled.
+# TensorFlow's log says why it passed over a GPU, so the user's log level is overridden.
 _SETTINGS = {"TF_CPP_MIN_LOG_LEVEL": "0", "PYTHONFAULTHANDLER": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 

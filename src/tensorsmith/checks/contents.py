@@ -15,7 +15,7 @@ from tensorsmith.checks.fatbin import GpuCode
 from tensorsmith.checks.wheel_file import Wheel, installed_name, opened
 from tensorsmith.standalone import versions
 
-_THREADS = 2  # inflating is most of the work, and TensorFlow is mostly two files
+_THREADS = 2  # decompression takes most of the time, and TensorFlow has two large files
 
 
 @dataclass(frozen=True)

@@ -198,7 +198,7 @@ def cannot_run(choices: Choices) -> str:
     here, target = choices.build_host, choices.target
     if here.arch != target.arch:
         return f"it is for {target.arch} and this machine is {here.arch}"
-    # Only instructions that a compiler uses unasked matter: a virtual machine hides many of the others.
+    # Only instructions that a compiler generates by itself matter: a virtual machine hides many of the others.
     missing = (choices.cpu_features - here.cpu_features) & set(wheels.table().cpu.generated)
     if missing and here.cpu_features:
         return f"it is for {choices.cpu} and this CPU lacks {', '.join(sorted(missing))}"

@@ -67,7 +67,7 @@ def check(ctx: Context, python: Python, expected: Expected, *, has_gpu: bool = F
         findings += outcome.crash_findings(session)
         if not session.finished:
             crashed.append(session.running or "start")
-        # Past a crash in one model, the others may have more to tell.
+        # After a crash in one model, run the remaining ones.
         if session.finished or not session.results or session.returncode > 0 or len(crashed) == _CRASHES:
             break
     findings += outcome.findings(session)

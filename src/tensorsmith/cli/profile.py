@@ -10,7 +10,7 @@ def show_profiles(profiles: Sequence[Profile], out: Output) -> None:
     """Print, for each model, its operators by time and the nodes that XNNPACK left out."""
     for profile in profiles:
         nodes = profile.delegated + sum(each.nodes for each in profile.outside)
-        threads = f"{profile.threads} thread{'s' * (profile.threads > 1)}"
+        threads = f"{profile.threads} thread{'s' if profile.threads > 1 else ''}"
         out.line(f"{profile.model}, {threads}: XNNPACK took {profile.delegated} of {nodes} nodes", "bold")
         for table in (_times(profile), _left_out(profile)):
             if len(table) > 1:

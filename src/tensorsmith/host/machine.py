@@ -1,4 +1,4 @@
-"""The seam through which all probing goes, so that a real machine can be recorded and replayed."""
+"""The interface through which all probing goes, so that a real machine can be recorded and replayed."""
 
 import fnmatch
 import json
@@ -150,7 +150,7 @@ def _read(path: str) -> str | None:
     if _kind(path) == "folder":
         return None
     with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as stream:
-        # Every core repeats the first one's paragraph; a mount table is long, and all of it counts.
+        # /proc/cpuinfo repeats itself for each core, so its start is enough. A mount table is read whole.
         limit = {"/proc/cpuinfo": 1 << 13, "/proc/self/mountinfo": 1 << 24}.get(path, _READ_LIMIT)
         return (stream.read(limit) or b"").decode(errors="replace")
 

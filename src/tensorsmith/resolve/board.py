@@ -1,4 +1,4 @@
-"""Choose how to build for a board: its system, the cross compiler, and the Python that tries the wheel.
+"""Choose how to build for a board: its system, the cross compiler, and the Python that verifies the wheel.
 
 Debian's packages are the board's own, so they come first on any distribution. conda-forge serves where they
 do not fit, but only for 64-bit boards.
@@ -29,7 +29,7 @@ class CrossToolchain(NamedTuple):
     compiler: Candidate
     tuning: CpuTuning
     choice: BoardChoice
-    glibcxx: str | None  # of the system that tries the wheel, which may be older than the board's
+    glibcxx: str | None  # of the system that verifies the wheel, which may be older than the board's
 
 
 def board_host(board: Board, system: System | None = None) -> Host:
@@ -142,7 +142,7 @@ def _compiler(
             f"The cross compiler that tensorsmith provides is GCC, not {name}.",
             "Leave --compiler out, or give the path of a compiler that builds for the board by default.",
         )
-    # Debian's compiler has to run here, and its output on the board and under the Python that tries it.
+    # Debian's compiler has to run here, and its output on the board and under the Python that verifies it.
     limits = [system.glibc, runtime.glibc if runtime else None, context.host.glibc]
     fitting = [
         each

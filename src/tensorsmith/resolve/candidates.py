@@ -33,11 +33,15 @@ def installed(context: ReleaseContext, kind: str, pin: str | None = None) -> lis
     """List what the build host has of a tool: all of it, or the healthy ones of a pinned version."""
     tools = [tool for tool in context.host.tools(kind) if versions.key(tool.version)]
     if pin:
-        return [_from_tool(kind, t, "asked for, and installed") for t in tools if t.usable and _is(t, pin)]
+        return [
+            _from_tool(kind, t, "asked for, and installed")
+            for t in tools
+            if t.usable and _has_version(t, pin)
+        ]
     return [_from_tool(kind, tool, "it is installed and fits") for tool in tools]
 
 
-def _is(tool: Tool, pin: str) -> bool:
+def _has_version(tool: Tool, pin: str) -> bool:
     """Whether a tool is the pinned version, as far as both are spelled out: `11.8` is `11.8.0`."""
     return versions.matches(tool.version, versions.series(pin, max(2, len(versions.key(tool.version)))))
 

@@ -54,7 +54,7 @@ def system_glibcxx(host: Host) -> str | None:
     return compilers.glibcxx_of(gcc) if gcc else None
 
 
-def outgrows(context: ReleaseContext, compiler: Candidate, glibcxx: str | None) -> str | None:
+def newer_glibcxx_needed(context: ReleaseContext, compiler: Candidate, glibcxx: str | None) -> str | None:
     """Return the GLIBCXX version that a compiler's programs may need, if it is newer than `glibcxx`."""
     choice = compiler.choice
     if compiler.glibcxx:
@@ -63,7 +63,7 @@ def outgrows(context: ReleaseContext, compiler: Candidate, glibcxx: str | None) 
         needed = compilers.glibcxx_of(choice.version)
     elif choice.origin == "host":
         needed = system_glibcxx(context.host)
-    else:  # a provided Clang borrows the oldest libstdc++ that serves
+    else:  # a provided Clang uses the oldest libstdc++ that is new enough
         needed = compilers.glibcxx_of(compilers.oldest_for("gcc", context.release.cxx))
     return needed if needed and glibcxx and versions.key(needed) > versions.key(glibcxx) else None
 
@@ -89,7 +89,7 @@ def _candidates(context: ReleaseContext) -> Iterator[Candidate]:
     )
     for candidate in provided:
         kind = candidate.choice.name, versions.major(candidate.choice.version)
-        if kind not in seen:  # the best of each major version stands for the rest
+        if kind not in seen:  # only the best of each major version is tried
             seen.add(kind)
             yield candidate
     if not seen:
@@ -167,7 +167,7 @@ def _clang_limits(context: ReleaseContext, clang: Choice, cuda: str) -> Iterator
 
 def _with_target(context: ReleaseContext, candidate: Candidate, glibcxx: str | None) -> Iterator[Objection]:
     name = label(candidate.choice)
-    if needed := outgrows(context, candidate, glibcxx):
+    if needed := newer_glibcxx_needed(context, candidate, glibcxx):
         text = (
             f"{name} can need GLIBCXX_{needed}, and the libstdc++ that Python loads ends at {glibcxx}, "
             "so the wheel imports only with libstdc++ linked into it"

@@ -100,7 +100,7 @@ def _judge(context: ReleaseContext, choice: Choice, glibcxx: str | None) -> Iter
     yield from _with_gpus(context, facts)
     yield from _with_driver(context, facts)
     yield from _with_release(context, choice.version)
-    yield from _ahead(context, choice, glibcxx)
+    yield from _effect_on_other_choices(context, choice, glibcxx)
 
 
 def _with_gpus(context: ReleaseContext, cuda: nvidia.Cuda) -> Iterator[Objection]:
@@ -148,8 +148,10 @@ def _with_driver(context: ReleaseContext, cuda: nvidia.Cuda) -> Iterator[Objecti
         yield Objection(Weight.NOTE, text)
 
 
-def _ahead(context: ReleaseContext, cuda: Choice, glibcxx: str | None) -> Iterator[Objection]:
-    """Count against a CUDA what it does to the other choices: a poor cuDNN, or no compiler at all."""
+def _effect_on_other_choices(
+    context: ReleaseContext, cuda: Choice, glibcxx: str | None
+) -> Iterator[Objection]:
+    """Object to a CUDA that would force a poor cuDNN, or for which no compiler fits."""
     try:
         against = choose_cudnn(context, cuda).objections
         yield from (o._replace(warns=False) for o in against if o.weight >= Weight.DOUBT)

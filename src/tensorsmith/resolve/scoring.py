@@ -93,7 +93,7 @@ def pick(candidates: Iterable[Candidate], judge: Judge) -> Candidate:
             best = judged[-1]
     assert best is not None
     if best.worst.weight is Weight.REFUSED:
-        # What happens to be installed is seldom the reason that nothing at all fits.
+        # Report why a provided version fails: that says more than why an installed one does.
         raise Conflict(next((c for c in judged if c.choice.origin != "host"), best).worst.text)
     passed_over = list(_passed_over(judged, best))
     why = " ".join([sentence(best.choice.why), *passed_over])

@@ -13,7 +13,7 @@ from tensorsmith.request.normalise import gpu_choices
 from tensorsmith.resolve import release
 from tensorsmith.resolve.bazel import choose_bazel
 from tensorsmith.resolve.board import choose_cross_toolchain
-from tensorsmith.resolve.compiler import choose_compiler, cuda_compiler, outgrows, system_glibcxx
+from tensorsmith.resolve.compiler import choose_compiler, cuda_compiler, newer_glibcxx_needed, system_glibcxx
 from tensorsmith.resolve.context import ReleaseContext, weight_of
 from tensorsmith.resolve.cpu import choose_cpu
 from tensorsmith.resolve.cuda import choose_cuda
@@ -93,7 +93,7 @@ def select(request: Request, host: Host, target: Host, version: str, tree: TreeF
         cpu=tuning.name,
         cpu_flags=tuning.flags,
         cpu_features=tuning.features,
-        static_libstdcxx=bool(outgrows(context, compiler, glibcxx)),
+        static_libstdcxx=bool(newer_glibcxx_needed(context, compiler, glibcxx)),
         glibcxx=glibcxx,
         jobs=resources.jobs,
         memory=resources.memory,

@@ -23,7 +23,7 @@ _WORD = re.compile(r"\w[\w.+-]*", re.ASCII)
 
 @dataclass(frozen=True)
 class Patch(Call):
-    """Apply a patch file. One that does not apply is an error; one that is there already is left at that."""
+    """Apply a patch file. One that does not apply is an error; one that is already applied is skipped."""
 
     file: Text
     folder: Text = SOURCE

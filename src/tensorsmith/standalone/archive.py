@@ -190,7 +190,7 @@ def _extract_tar(stream: "io.BufferedReader[Any]", folder: ConfinedFolder, optio
     # tarfile takes a missing or broken header for the end of the archive.
     if data.last != bytes(512):
         raise EOFError("it ends without an end marker")
-    # A compressed stream's checksum is compared only at its end. Padding is far below this.
+    # A compressed stream's checksum is compared only at its end. Padding is much shorter than this.
     data.seek(data.tell() + 16 * CHUNK)
 
 

@@ -133,7 +133,7 @@ class ConfinedFolder:
 
     def finish(self) -> None:
         """Make the links; refuse, and remove, any that only a chain of links leads outside."""
-        # Every parent is settled before the first link exists, so none is made through another.
+        # All parent folders are made before any link, so that nothing is created through a link.
         places = {self._place(name, forget=False): name for name in self._links}
         try:
             for path, name in places.items():

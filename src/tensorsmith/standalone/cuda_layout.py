@@ -237,7 +237,7 @@ def assemble_toolkit(source: Path, out: Path, wanted: str) -> Sequence[int]:
     if root is not None and root.parts[-2:] == (
         "lib",
         "cuda",
-    ):  # Debian's /usr/lib/cuda is a nearly empty shell
+    ):  # Debian's /usr/lib/cuda is nearly empty
         root = root.parent.parent
     number = root and macro(entries(folders(root, HEADER_DIRS), "cuda.h")[0], "CUDA_VERSION")
     if root is None or not number:

@@ -176,7 +176,7 @@ def evicted_if_unusable(ctx: Session, path: Path) -> Iterator[None]:
 
 
 def _forget_unless(ctx: Session, entry: str, sha256: str) -> None:
-    """Drop a copy from another time than the lock file's: the server may by now have the right one."""
+    """Drop a cached copy whose hash differs from the lock file's, so that it is downloaded again."""
     with locked(ctx.cache.lock_path(DOWNLOADS, entry, "make")):
         if ctx.cache.info(DOWNLOADS, entry).get("sha256") != sha256:
             files.remove(ctx.cache.entry(DOWNLOADS, entry) / MARKER)

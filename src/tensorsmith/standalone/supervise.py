@@ -36,7 +36,7 @@ def _wait(child: int) -> int:
 
 
 def _end_all() -> None:
-    """End each generation in turn: the orphans of one become our children. A server gets time to tidy up."""
+    """Kill our children repeatedly, since their orphans are reparented to us. A server gets time to shut down."""
     deadline = time.monotonic() + _GRACE_SECONDS
     while children := _children():
         for pid in children:

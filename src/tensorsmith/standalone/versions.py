@@ -115,7 +115,8 @@ def describe(spec: str) -> str:
         said = [words.get(op, "{}").format(bound) for op, bound in bounds]
         if [op for op, _ in bounds[:2]] == [">=", "<="]:
             low, high = bounds[0][1], bounds[1][1]
-            said[:2] = [low if low == high else f"{low} to {high}{'.x' * (high.count('.') < low.count('.'))}"]
+            wildcard = ".x" if high.count(".") < low.count(".") else ""
+            said[:2] = [low if low == high else f"{low} to {high}{wildcard}"]
         parts.append(", ".join(said))
     return " or ".join(parts) or "any"
 

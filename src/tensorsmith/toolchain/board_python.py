@@ -43,7 +43,7 @@ def board_python(host: str, board: Board, series: str, system: System | None) ->
 def _from_debian(host: str, system: System, arch: Architecture, cpu: str) -> BoardPython:
     tools, suite, python = boards.table().tools, str(system.suite), f"python{system.python}"
     runs = package_set(("python3-numpy", "libstdc++6"), suite, arch.debian, dependencies=True)
-    # Alone, or the C library's headers would come along and hide the compiler's.
+    # Without its dependencies: the C library's headers among them would hide the compiler's.
     develops = package_set((f"lib{python}-dev", *system.python_needs), suite, arch.debian)
     numpy = (package_set(("python3-numpy-dev",), tools.numpy_suite, arch.debian),)
     qemu = (package_set(("qemu-user",), tools.qemu_suite, machine=host),)

@@ -33,7 +33,7 @@ from tensorsmith.toolchain.compiler import Compiler, inline_script, run_script, 
 WORK_KIND = "compiler-builds"
 _SCRIPT = "build_gcc.sh"
 _BOOTSTRAP_STAGES = 3
-_SETTLING = 0.05  # the first compiles are between configure scripts, and say nothing of the pace
+_SETTLING = 0.05  # the first compiles alternate with configure scripts, so they do not predict the speed
 
 
 @dataclass(frozen=True)
@@ -151,7 +151,7 @@ class BuildGcc(Action):
             lambda _: Compiler("gcc", source.version, prefix).check(ctx),
             on_wait=waiting,
         )
-        # Only now: until here, a failure costs an installation and not the compile.
+        # The objects are kept until here, so that a failed installation does not repeat the compile.
         (ctx.cache.entry(WORK_KIND, name) / MARKER).unlink(missing_ok=True)
         shutil.rmtree(ctx.cache.entry(WORK_KIND, name), ignore_errors=True)
         ctx.cache.used[:] = [entry for entry in ctx.cache.used if entry[0] != WORK_KIND]

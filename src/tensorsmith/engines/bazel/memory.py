@@ -37,7 +37,7 @@ class _Process:
 
 
 def available() -> int | None:
-    """The bytes that can still be had without swapping, within every cgroup limit."""
+    """The bytes that are still available without swapping, within every cgroup limit."""
     return min((*_machine_room(), *_cgroup_room()), default=None)
 
 

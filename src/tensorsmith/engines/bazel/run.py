@@ -92,7 +92,7 @@ class Transcript:
 
 
 def fingerprint(name: str, folder: Path) -> str:
-    """Check a folder given to --override-repo, and sum up its files so that an edit brings a rebuild."""
+    """Check a folder given to --override-repo, and hash its listing so that an edit causes a rebuild."""
     if not any((folder / file).is_file() for file in _WORKSPACE_FILES):
         problem = "has no WORKSPACE file" if folder.is_dir() else "is not a folder"
         raise UsageError(
@@ -239,7 +239,7 @@ class BazelRun:
         return [f"--bazelrc={rc}", f"--host_jvm_args=-Djava.util.logging.config.file={logging}"]
 
     def _command(self, stack: ExitStack) -> list[Text]:
-        """With --batch there is no server, but the options show in `ps`; so credentials get a server."""
+        """Use --batch, except with credentials: in batch mode they would show in `ps`."""
         mode, first = ["--batch"], []
         if self._remote.headers:
             mode, first = self._with_credentials(stack), ["--noannounce_rc"]

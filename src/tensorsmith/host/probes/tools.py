@@ -77,7 +77,7 @@ def pythons(machine: Machine) -> tuple[Tool, ...]:
     pyenv = machine.env("PYENV_ROOT") or "".join(places.under_home(machine, ".pyenv"))
     folders = []
     for folder in machine.search_path():
-        if folder == f"{pyenv}/shims":  # a shim is a slow shell script; go where it leads
+        if folder == f"{pyenv}/shims":  # a shim is a slow shell script; use the interpreter that it runs
             chosen = machine.env("PYENV_VERSION") or _pyenv_choice(machine, pyenv)
             folders += [f"{pyenv}/versions/{name}/bin" for name in chosen.replace(":", " ").split()]
         elif not folder.endswith("/shims"):

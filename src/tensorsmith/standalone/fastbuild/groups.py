@@ -70,7 +70,7 @@ def arrange(
         family = known[index]
         size = min((job_mb - family.base_mb) / family.file_mb, longest / family.seconds)
         for chunk in _chunks(paths, family, alone, max(1, int(size))):
-            # A group pays once for the headers that a single file pays for alone.
+            # A group parses its headers once, where each single file parses them again.
             units.append(Unit(family.name, chunk, command, family.seconds * (len(chunk) + 2), root))
     return sorted(units, key=lambda unit: (-unit.seconds, unit.paths))
 

@@ -96,7 +96,7 @@ def check_tools(report, names):
                 report.facts[name] = subprocess.check_output([name, "--version"]).decode().strip()
             elif not is_installed(name):
                 raise ImportError("No module named '%s'" % name)
-            elif name == "numpy":  # the one with compiled code, and the build imports it
+            elif name == "numpy":  # it has compiled code, so finding it is not enough
                 report.facts[name] = importlib.import_module(name).__version__
         except (OSError, subprocess.CalledProcessError) as error:
             report.add("build-tool-missing", "%s does not run: %s" % (name, error), REBUILD_ENVIRONMENT)

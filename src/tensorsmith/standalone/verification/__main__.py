@@ -1,4 +1,4 @@
-"""Entry point. The one argument is a JSON object that says what to do; see ``expected.Expected``."""
+"""Entry point. The one argument is a JSON object that says what to do; see ``checks.child.Expected``."""
 
 import fnmatch
 import importlib

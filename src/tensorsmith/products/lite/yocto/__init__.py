@@ -1,1 +1,1 @@
-"""Write a Yocto layer for the Lite interpreter: `choose` decides, `render` spells it, `folder` writes it."""
+"""Write a Yocto layer for the Lite interpreter: `choose` decides, `render` makes the text, `folder` writes it."""
