@@ -91,6 +91,23 @@ def test_bad_files_name_the_cause(load, text, said):
     assert said in caught.value.message + caught.value.fix and "host.toml" in caught.value.message
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        '```toml\narch = "x86_64"\ncpu = "icelake"\n```\n',
+        'arch\xa0=\xa0"x86_64"\ncpu = "icelake."',
+        'arch = "x86_64"\ncpu = "\uff49\uff43\uff45lake"',
+    ],
+)
+def test_a_pasted_file_reads_like_a_typed_one(load, text):
+    assert load(text) == Host("x86_64", cpu="icelake")
+
+
+def test_a_no_break_space_in_a_path_stays(load):
+    host = load('arch = "x86_64"\n[installed]\ngcc = { version = "12", path = "/a\xa0b" }')
+    assert host.tools("gcc")[0].path == "/a\xa0b"
+
+
 def test_a_comment_in_another_encoding_does_no_harm(load):
     assert load(b'# caf\xe9\narch = "x86_64"').arch == "x86_64"
 

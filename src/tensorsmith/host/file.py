@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
@@ -86,14 +87,14 @@ class _Reader:
         data = _table("the file", data, _KEYS)
         if "arch" not in data:
             raise UsageError("'arch' is missing.", 'Add a line such as: arch = "x86_64"')
-        arch = cpu.canonical_arch(_text("arch", data["arch"]))
-        name = cpu.canonical(_text("cpu", data["cpu"]), arch) if "cpu" in data else None
+        arch = cpu.canonical_arch(_word("arch", data["arch"]))
+        name = cpu.canonical(_word("cpu", data["cpu"]), arch) if "cpu" in data else None
         flags = {
             flag
             for item in _items(data.get("cpu_features"))
             for flag in _text("cpu_features", item).lower().split()
         }
-        fields: dict[str, Any] = {key: _text(key, data[key]).lower() for key in _TEXTS if key in data}
+        fields: dict[str, Any] = {key: _word(key, data[key]).lower() for key in _TEXTS if key in data}
         fields |= {key: self.version(key, data[key]) for key in _VERSIONS if key in data}
         fields |= {key: _gib(key, data[key]) for key in _SIZES if key in data}
         if fields.get("platform") not in (None, "wsl", "jetson"):
@@ -131,7 +132,7 @@ class _Reader:
         return Tool(self.version(kind, entry["version"]), problems=problems, **fields)
 
     def version(self, key: str, value: Any) -> str:
-        match = _VERSION.fullmatch(_text(key, value))
+        match = _VERSION.fullmatch(_word(key, value))
         if not match:
             raise UsageError(f"{key}: '{value}' is not a version.", 'Write numbers and dots, such as "11.2".')
         self.remarks += misread_elsewhere(key, value)
@@ -154,6 +155,11 @@ def _table(where: str, value: Any, keys: Iterable[str]) -> dict[str, Any]:
 
 def _items(value: Any) -> list[Any]:
     return [] if value is None else value if isinstance(value, list) else [value]
+
+
+def _word(key: str, value: Any) -> str:
+    """A name or a version. Unlike a path, it may be typed in full-width letters or end a sentence."""
+    return unicodedata.normalize("NFKC", _text(key, value)).removesuffix(".")
 
 
 def _text(key: str, value: Any) -> str:

@@ -11,6 +11,7 @@ import webencodings
 from tensorsmith.standalone.errors import Finding, UsageError
 from tensorsmith.standalone.files import GIB, write_file
 
+_QUOTED_OR_NO_BREAK_SPACE = re.compile(r"""("(?:[^"\\\n]|\\.)*"|'[^'\n]*')|\N{NO-BREAK SPACE}""")
 _LARGEST_FILE = 16 << 20
 _SIZE = re.compile(r"([0-9]{1,15}(?:\.[0-9]*)?|\.[0-9]+)\s*(?:([kmgt])(?:i?b|i)?|(b))?", re.IGNORECASE)
 _SMART_QUOTES = "\u201c\u201d\u2018\u2019"
@@ -42,7 +43,13 @@ def read_text(path: Path, what: str) -> str:
             f"{path} is over {_LARGEST_FILE >> 20} MiB, which is too large for a {what}.", "Check the path."
         )
     text: str = webencodings.decode(data, "utf-8")[0]
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return _as_if_typed(text.replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def _as_if_typed(text: str) -> str:
+    """Undo what copying from a web page adds: a Markdown fence, and no-break spaces outside of quotes."""
+    text = re.sub(r"(?s)\A(\s*)```\w*(\n.*)```\s*\Z", r"\1\2", text)
+    return _QUOTED_OR_NO_BREAK_SPACE.sub(lambda found: found[1] or " ", text)
 
 
 def read_toml(path: Path, what: str) -> dict[str, Any]:
