@@ -27,5 +27,6 @@ def test_conda_forges_build_computes_on_a_nehalem(tmp_path):
     result = api.install("tensorflow", host=host, prefix=tmp_path / "env")
     assert result.route == "conda" and result.verification.ok
 
-    printed = subprocess.check_output([QEMU, "-cpu", "Nehalem", result.python, "-c", PROGRAM], text=True)
+    command = [QEMU, "-cpu", "Nehalem", result.python, "-c", PROGRAM]
+    printed = subprocess.check_output(command, text=True, env={})  # no OPENBLAS_CORETYPE meant for this CPU
     assert printed.strip() == "54.0 [[7.0, 11.0], [9.0, 13.0]] 72.0"
