@@ -5,6 +5,7 @@ result = build(plan(Request("lite", "2.14.1")), out="dist")
 """
 
 import dataclasses
+import functools
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -17,7 +18,7 @@ from tensorsmith.build import lockfile, pipeline
 from tensorsmith.build.pipeline import BuildResult
 from tensorsmith.build.runner import StepResult
 from tensorsmith.build.toolchain import provide_logged
-from tensorsmith.catalog import boards, products
+from tensorsmith.catalog import boards
 from tensorsmith.catalog.table import check_user_catalog
 from tensorsmith.checks import audit as auditing
 from tensorsmith.checks import emulated, environments, library_audit, library_file, wheel_file
@@ -32,12 +33,13 @@ from tensorsmith.export import FORMATS
 from tensorsmith.host import file as host_file
 from tensorsmith.host import probe
 from tensorsmith.host.model import Gpu, Host, Tool
-from tensorsmith.installer import destination, routes
-from tensorsmith.installer.installation import Installation, Installer, no_route
+from tensorsmith.installer import destination
+from tensorsmith.installer.choose import choose
+from tensorsmith.installer.installation import Installation, Installer
 from tensorsmith.plan.choices import Choice, Choices, Estimate
 from tensorsmith.plan.model import Plan, Step, declare_product_tables, make_plan
 from tensorsmith.products.lite.yocto.export import ExportedLayer, write_layer
-from tensorsmith.request.model import LATEST, TOOLS, Request
+from tensorsmith.request.model import TOOLS, Request
 from tensorsmith.request.normalise import check_paths, normalise, without_secrets
 from tensorsmith.resolve import fleet
 from tensorsmith.resolve.board import board_host
@@ -207,8 +209,6 @@ def install(
     fields such as `offline` and `jobs`.
     """
     _check_catalog()
-    if route not in (None, *routes.NAMES):
-        raise UsageError(f"There is no route {route!r}.", did_you_mean(route, routes.NAMES))
     target = _loaded(host) or probe.probe()
     here = target if host is None or dry_run else probe.probe()
     if target.arch != here.arch:
@@ -224,30 +224,10 @@ def install(
     words += ["--host", host_path] if host_path else []
     words += [] if out == "dist" else ["--out", os.fspath(out)]
     installer = Installer(words, place, target)
-
-    later: Iterator[routes.Route] = iter(())
-    if name.endswith(".whl") or "/" in name:
-        if version or route not in (None, "built"):
-            raise UsageError("A wheel takes neither a VERSION nor --route.", "Give just the wheel.")
-        chosen = routes.of_wheel(user_path(name), target, [place.python] if place.python else None)
-    else:
-        request = normalise(Request(products.get(name).name, version, **settings))
-        if products.get(name).artifact != "wheel":
-            raise UsageError(f"{name} is a library.", f"Run `tensorsmith build {name} --prefix DIR`.")
-
-        def plan_for(series: str | None) -> Plan:
-            return plan(
-                dataclasses.replace(request, python=series),
-                host=here,
-                target=None if here is target else target,
-            )
-
-        wanted = None if request.version == LATEST else request.version
-        search = routes.Search(request.product, wanted, target, place, dist, plan_for)
-        first = next(search.routes(route), None)
-        if first is None:
-            raise no_route(search, route)
-        chosen, later = first, search.routes_after(first)
+    planner = functools.partial(plan, host=here, target=None if here is target else target)
+    chosen, later = choose(
+        name, version, target, place, only=route, out=dist, settings=settings, plan=planner
+    )
     described = installer.describe(chosen, forced=route is not None)
     if dry_run:
         return described

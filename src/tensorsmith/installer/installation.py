@@ -13,7 +13,7 @@ from tensorsmith.installer import routes
 from tensorsmith.installer.apply import apply
 from tensorsmith.installer.destination import Destination
 from tensorsmith.installer.routes import Route
-from tensorsmith.standalone.errors import Finding, NoPlanError, TensorsmithError, UsageError
+from tensorsmith.standalone.errors import Finding, TensorsmithError, UsageError
 from tensorsmith.system.context import Context
 
 NEW_PREFIX = "tensorflow-env"  # the folder that a suggested command names
@@ -119,14 +119,3 @@ class Installer:
             python=environment.python.path,
             verification=result,
         )
-
-
-def no_route(search: routes.Search, only: str | None) -> NoPlanError:
-    """The error for a search that found nothing."""
-    wanted = " ".join(filter(None, [search.product, search.version]))
-    reasons = list(dict.fromkeys(search.passed_over))
-    if only:
-        return NoPlanError(
-            f"The route '{only}' has no {wanted} for this machine.", "Leave --route out.", reasons
-        )
-    return NoPlanError(f"There is no way to install {wanted} on this machine.", reasons[-1].fix, reasons)

@@ -31,7 +31,7 @@ COUNTING = '#!/bin/sh\nfor last; do :; done\necho "${last##*/}" >>compiled\nexec
 
 
 class Toy:
-    def __init__(self, ctx, tmp_path, fast, sources, flags=()):
+    def __init__(self, ctx, tmp_path, fast, sources, flags=(), compiler="g++"):
         self.ctx, self.fast = ctx, fast
         self.source, self.build = tmp_path / "ソース dir", tmp_path / "build dir"
         self.source.mkdir()
@@ -46,7 +46,7 @@ class Toy:
         self.launcher.chmod(0o755)
         launcher = [] if fast else [f"-DCMAKE_CXX_COMPILER_LAUNCHER={self.launcher}"]
         ctx.run(
-            ["cmake", "-S", self.source, "-B", self.build, "-GNinja", "-DCMAKE_CXX_COMPILER=g++", *launcher]
+            ["cmake", "-S", self.source, "-B", self.build, "-GNinja", f"-DCMAKE_CXX_COMPILER={compiler}", *launcher]
         )
         rules = {"families": [{"name": "parts", "files": ["*/part*"]}], "deferred": [], "flags": []}
         (self.build / "rules.json").write_text(json.dumps(rules | {"link_flags": []}))
@@ -141,3 +141,24 @@ def test_a_fault_in_one_group_leaves_the_other_groups_alone(ctx, tmp_path):
     compiled = project.compiled()
     assert compiled.pop("part1.cc") == 2
     assert list(compiled.values()) == [1, 1, 1], "two groups, and then the first without its culprit"
+
+
+@pytest.mark.skipif(not shutil.which("clang++"), reason="needs clang++")
+def test_clangs_faults_are_mended(ctx, tmp_path):
+    crash = "#ifdef __OPTIMIZE__\n#pragma clang __debug crash\n#endif\n" + faults.SOURCES["crash.cc"]
+    flags = {
+        "warning.cc": ["-Wall", "-Werror", "-Wno-such-warning"],
+        "flag.cc": ["-mavx99", "-fno-such-pass"],
+        "crash.cc": ["-O2", "-fno-crash-diagnostics"],
+    }
+    project = Toy(ctx, tmp_path, False, faults.SOURCES | {"crash.cc": crash}, flags, "clang++")
+    project.compile()
+
+    assert ctypes.CDLL(str(project.build / "libtoy.so")).total() == faults.TOTAL
+    assert {(cause, file) for cause, file, _, _ in faults.recorded(ctx)} == {
+        ("missing-std-header", "header.cc"),
+        ("warning-as-error", "warning.cc"),
+        ("compiler-flag-unsupported", "warning.cc"),
+        ("compiler-flag-unsupported", "flag.cc"),
+        ("compiler-crash", "crash.cc"),
+    }
