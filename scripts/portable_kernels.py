@@ -18,7 +18,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 KERNELS = "tensorflow/core/kernels"
-GROUPS = (f"//{KERNELS}:portable_core_ops", f"//{KERNELS}:portable_extended_ops")
+GROUPS = tuple(
+    f"//{KERNELS}:{name}" for name in ("mobile_srcs", "portable_core_ops", "portable_extended_ops")
+)
 # Files of upstream's list that are not built, and why.
 LEFT_OUT = {
     "it needs an image codec": r"image/(decode_image|encode_jpeg|encode_png)_op",
@@ -42,6 +44,13 @@ ALSO_NEEDS = {
     "depthwise_conv_grad_op": r"conv_grad_filter_ops_launcher|conv_grad_input_ops(_double|_float|_half)?",
     "slice_op": r"slice_op_cpu_impl_\d",
     "tile_ops": r"tile_(functor_cpu|ops_cpu_impl)_\w+",
+}
+# Large files of upstream's runtime that only these kernels use.
+OUTSIDE = {
+    **dict.fromkeys(
+        ("fifo_queue", "map_kernels", "padding_fifo_queue", "queue_base"), ("../util/batch_util.cc",)
+    ),
+    "example_parsing_ops": ("../example/feature_util.cc", "../util/example_proto_fast_parsing.cc"),
 }
 # What a file needs for only one of its operators. Every SavedModel uses this file.
 ONLY_FOR = {"resource_variable_ops": ("ResourceGatherNd", r"gather_nd_op_cpu_impl_\d")}
@@ -133,7 +142,7 @@ def needs(file: str, text: str, files: list[str]) -> list[str]:
             continue  # the parts of one kernel do not need each other
         patterns.append(rf"{header.parent}/({stems})")
     wanted = re.compile(rf"({'|'.join(patterns)})\.cc")
-    return [other for other in files if other != file and wanted.fullmatch(other)]
+    return [*(other for other in files if other != file and wanted.fullmatch(other)), *OUTSIDE.get(stem, ())]
 
 
 def all_needs(texts: Mapping[str, str], files: list[str]) -> dict[str, list[str]]:
