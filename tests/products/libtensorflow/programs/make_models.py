@@ -22,17 +22,21 @@ random = np.random.default_rng(7)
 def randomised(model):
     """Fresh biases are zero and fresh normalisations do nothing, which would hide a wrong kernel."""
     for weight in model.weights:
-        if weight.shape.rank == 1:
-            weight.assign(random.uniform(0.5, 1.5, weight.shape))
+        if "gamma" in weight.name or "variance" in weight.name:
+            weight.assign(random.uniform(0.8, 1.2, weight.shape))
+        elif weight.shape.rank == 1:
+            weight.assign(random.normal(0, 0.1, weight.shape))
+        else:  # scaled so that the input still matters after many layers
+            inputs = np.prod(weight.shape[:2] if "depthwise" in weight.name else weight.shape[:-1])
+            weight.assign(random.normal(0, (2 / inputs) ** 0.5, weight.shape))
     return model
 
 
 def frozen(folder):
     """Keras's MobileNet, as a frozen graph."""
     shape = (2, 64, 64, 3)
-    model = tf.keras.applications.MobileNet(
-        shape[1:], 0.25, weights=None, classes=10, classifier_activation=None
-    )
+    features = tf.keras.applications.MobileNet(shape[1:], 0.25, weights=None, include_top=False, pooling="avg")
+    model = tf.keras.Sequential([features, layers.Dense(10)])
     function = tf.function(randomised(model)).get_concrete_function(tf.TensorSpec(shape, name="image"))
     graph = convert_variables_to_constants_v2(function)
     (folder / "mobilenet.pb").write_bytes(graph.graph.as_graph_def().SerializeToString())
