@@ -212,3 +212,16 @@ def test_losing_the_gpu_does_not_hide_a_later_exception():
 )
 def test_demangling(symbol, name):
     assert owners.demangled(symbol) == name
+
+
+def test_an_unknown_error_of_a_bazel_build_gets_the_faults_of_its_combination():
+    log = (
+        "ERROR: /src/tensorflow-2.20.0/tensorflow/core/BUILD:1:1: Compiling a.cc failed: (Exit 1)\n"
+        "In file included from /usr/include/c++/14/vector:1:\n"
+        "a.cc:1:1: error: something new\n"
+        "FAILED: Build did NOT complete successfully\n"
+    )
+    fix = first(log).fix
+    assert "TensorFlow 2.20 was tested with clang 18" in fix and "This log shows GCC 14" in fix
+    assert "not to build with GCC" in fix
+    assert "not to build with GCC" not in first(log.replace("2.20.0", "2.16.1")).fix

@@ -280,3 +280,34 @@ def test_a_tool_named_by_path():
     assert (tool.version, tool.cxx) == ("17.0.6", "/opt/c/bin/c++")
     with pytest.raises(UsageError, match="holds no cuda"):
         with_tool_at(look(), "cuda", "/opt/c", fake)
+
+
+@pytest.mark.parametrize(
+    ("said", "version"),
+    [
+        ("GNU assembler (GNU Binutils for Ubuntu) 2.30\nCopyright (C) 2018", "2.30"),
+        ("GNU assembler version 2.35.2-43.el9", "2.35"),
+        ("gcc: fatal error: cannot execute 'as'", None),
+    ],
+)
+def test_gcc_is_asked_for_its_own_assembler(said, version):
+    def gcc(arguments):
+        return [0, said if "-Wa,--version" in arguments else "12.3.0"]
+
+    on = FakeMachine(programs={"/usr/bin/gcc": gcc, "/usr/bin/g++": [0, ""]})
+    assert tools.compiler_at(on, "/usr/bin/gcc", "gcc").binutils == version
+
+
+@pytest.mark.parametrize(
+    ("linker", "found"),
+    [
+        ("/usr/lib/llvm-17/bin/ld.lld", True),
+        ("/usr/bin/ld.lld", True),
+        ("/usr/lib/llvm-14/bin/ld.lld", False),
+    ],
+)
+def test_clang_finds_lld_beside_itself_or_on_the_path(linker, found):
+    programs = {"/usr/lib/llvm-17/bin/clang": [0, "clang version 17.0.6"], linker: [0, ""]}
+    links = {f"/usr/bin/{name}-17": Link("/usr/lib/llvm-17/bin/clang") for name in ("clang", "clang++")}
+    tool = tools.compiler_at(FakeMachine(links, programs), "/usr/bin/clang-17", "clang")
+    assert tool.lld == (linker if found else "none")

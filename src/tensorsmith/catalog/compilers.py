@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tensorsmith.catalog.rows import Row, Version
+from tensorsmith.catalog.rows import Range, Row, Version
 from tensorsmith.catalog.table import Table
 from tensorsmith.standalone import versions
 
@@ -33,6 +33,14 @@ class SystemGcc(Row):
 
 
 @dataclass(frozen=True, kw_only=True)
+class SystemBinutils(Row):
+    """The binutils that distributions with an old glibc have at most."""
+
+    glibc: Range
+    binutils: Version
+
+
+@dataclass(frozen=True, kw_only=True)
 class ClangCuda(Row):
     """The newest compute capability and CUDA that each Clang knows."""
 
@@ -55,6 +63,7 @@ class Compilers(Row):
     standard: Standards
     glibcxx: Glibcxx
     system_gcc: SystemGcc
+    system_binutils: SystemBinutils
     clang_cuda: ClangCuda
     gpu: GpuArchitectures
 
@@ -75,6 +84,19 @@ def glibcxx_of(gcc: str) -> str:
 def system_gcc(glibc: str) -> str:
     """Guess, on the low side, the GCC of a distribution from its glibc."""
     return _at(table().system_gcc.by_glibc, glibc)
+
+
+def gcc_with(glibcxx: str) -> str:
+    """Return the oldest GCC whose libstdc++ has a GLIBCXX version, or else the newest GCC."""
+    by_gcc = table().glibcxx.by_gcc
+    ordered = sorted(by_gcc, key=versions.key)
+    return next((gcc for gcc in ordered if versions.key(by_gcc[gcc]) >= versions.key(glibcxx)), ordered[-1])
+
+
+def system_binutils(glibc: str) -> str | None:
+    """Guess the binutils of a distribution whose glibc shows that it is old."""
+    old = table().system_binutils
+    return old.binutils if versions.matches(glibc, old.glibc) else None
 
 
 def clang_cuda(clang: str) -> tuple[str, str]:

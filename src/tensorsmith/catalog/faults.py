@@ -49,6 +49,7 @@ class Fix(Row):
     summary: str
     needs: tuple[str, ...] = ()
     options: tuple[str, ...] = ()
+    cmake: Mapping[str, str] = field(default_factory=dict, hash=False)
     edits: tuple[TextEdit, ...] = ()
     pins: tuple[str, ...] = ()
     upstream: UpstreamChange | None = None
@@ -149,7 +150,8 @@ def faults_of(version: str, compiles: str) -> list[Fault]:
     return [
         fault
         for fault in table().fault
-        if compiles in fault.affects and When(tf=fault.when.get("tf", ("",))).holds({"tf": [version]})
+        if (compiles in fault.affects or "*" in fault.affects)
+        and When(tf=fault.when.get("tf", ("",))).holds({"tf": [version]})
     ]
 
 

@@ -15,17 +15,32 @@ Span = tuple[float, float]  # a low and a high estimate
 Facts = Mapping[str, Collection[str]]
 """What is true of one build, by the names of the conditions."""
 
-RANGE_CONDITIONS = ("tf", "python", "gcc", "clang", "compiler_version", "bazel", "cuda", "gpu", "glibc")
+RANGE_CONDITIONS = (
+    "tf",
+    "python",
+    "gcc",
+    "clang",
+    "compiler_version",
+    "libstdcxx",
+    "binutils",
+    "bazel",
+    "cuda",
+    "gpu",
+    "glibc",
+)
 WORD_CONDITIONS = (
     "arch",
     "os",
+    "system",
     "platform",
     "cpu_feature",
     "compiler",
     "cuda_compiler",
+    "lld",
     "nccl",
     "feature",
     "without",
+    "system_lib",
     "copt",
     "tuned",
     "traits",

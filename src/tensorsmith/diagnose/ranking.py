@@ -22,7 +22,7 @@ def findings(matches: Sequence[Match], ends: context.Ends, product: str | None =
     if phrase("success").regex.search(ends.last_line):
         survived = [match for match in matches if match.rule.rank in _FALLBACKS]
     ranked = _ranked([match for match in matches if match not in survived])
-    found: list[Finding] = [wording.diagnosis(match.rule, match.values, match.lines) for match in ranked]
+    found = [wording.diagnosis(match.rule, match.values, match.lines) for match in ranked]
     if survived:
         lines = survived[0].lines
         found.append(Finding("error-survived", "harmless", _SURVIVED, lines=lines, certainty="cause"))

@@ -34,7 +34,8 @@ _KEYS = (
     *_SIZES,
 )
 _COUNTED = re.compile(r"(?:([1-9][0-9]?) ?[xX\u00d7] ?)?(.+)", re.DOTALL)
-_TOOL_TEXTS = ("path", "layout", "cxx")
+_TOOL_TEXTS = ("path", "layout", "cxx", "lld")
+_TOOL_VERSIONS = ("glibcxx", "cuda", "binutils")
 _VERSION = re.compile(
     r"(?:v|GLIBC(?:XX)?_)?([0-9]{1,9}(?:\.[0-9]{1,9})*(?:[-+.]?[a-zA-Z][\w.+-]*|-[\w.+~]+)?|unknown)"
 )
@@ -119,13 +120,13 @@ class _Reader:
 
     def tool(self, kind: str, item: Any) -> Tool:
         entry = item if isinstance(item, dict) else {"version": item}
-        entry = _table(f"a {kind} entry", entry, ("version", "glibcxx", "cuda", "problems", *_TOOL_TEXTS))
+        entry = _table(f"a {kind} entry", entry, ("version", "problems", *_TOOL_TEXTS, *_TOOL_VERSIONS))
         if "version" not in entry:
             raise UsageError(
                 f"a {kind} entry has no version.", 'Write it as { version = "...", path = "..." }.'
             )
         fields: dict[str, Any] = {key: _text(key, entry[key]) for key in _TOOL_TEXTS if key in entry}
-        fields |= {key: self.version(key, entry[key]) for key in ("glibcxx", "cuda") if key in entry}
+        fields |= {key: self.version(key, entry[key]) for key in _TOOL_VERSIONS if key in entry}
         if kind == "cuda" and fields.get("path") == "/usr":
             fields.setdefault("layout", "debian")
         problems = tuple(map(_problem, _items(entry.get("problems"))))

@@ -32,6 +32,8 @@ class Tool:
     glibcxx: str | None = None  # of the libstdc++ that a Python loads, or that a compiler links against
     cuda: str | None = None  # the CUDA major version that a cuDNN or NCCL was built for, where known
     problems: tuple[Finding, ...] = ()
+    binutils: str | None = None  # the version of the GNU assembler that a GCC runs
+    lld: str | None = None  # the path of the lld that a Clang finds, or "none"
 
     @property
     def usable(self) -> bool:

@@ -20,7 +20,7 @@ Found = tuple[Request, Selection]
 
 # In the order in which they are given up.
 _PINS = ("compiler", "python", "bazel", "cudnn", "cuda", "cuda_compiler", "cuda_mode", "nccl", "engine")
-_FEATURES = ("with_features", "without_features")
+_FEATURES = ("with_features", "without_features", "system_libs")
 _MOST = 3
 _ANY_GPU = "7.0"  # keeps a build on CUDA while its only CUDA pin is lifted; most toolkits know it
 

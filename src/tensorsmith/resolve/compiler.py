@@ -5,8 +5,9 @@ from dataclasses import replace
 from os.path import isabs
 
 from tensorsmith.catalog import compilers, eras, nvidia
+from tensorsmith.catalog.rows import Facts
 from tensorsmith.catalog.toolchains import offers
-from tensorsmith.host.model import Host
+from tensorsmith.host.model import Host, Tool
 from tensorsmith.plan.choices import Choice
 from tensorsmith.resolve import candidates
 from tensorsmith.resolve.context import ReleaseContext
@@ -22,7 +23,7 @@ def choose_compiler(context: ReleaseContext, cuda: str | None, glibcxx: str | No
 
     def judge(candidate: Candidate) -> Iterator[Objection]:
         choice = candidate.choice
-        facts = {choice.name: [choice.version]}
+        facts = {choice.name: [choice.version], **companions(context.host, choice)}
         yield from _with_release(context, choice)
         yield from outside_proven_range(context, choice)
         if cuda:
@@ -32,6 +33,23 @@ def choose_compiler(context: ReleaseContext, cuda: str | None, glibcxx: str | No
         yield from _with_target(context, candidate, glibcxx)
 
     return pick(_candidates(context), judge)
+
+
+def companions(host: Host, compiler: Choice) -> Facts:
+    """Name the assembler, linker and C++ library that an installed compiler takes from its machine.
+
+    A compiler that is provided brings its own, so faults with these conditions do not hold for it.
+    """
+    if compiler.origin != "host":
+        return {}
+    same = (t for t in host.tools(compiler.name) if (t.version, t.path) == (compiler.version, compiler.path))
+    tool = next(same, Tool(compiler.version))
+    if compiler.name == "gcc":
+        binutils = tool.binutils or (host.glibc and compilers.system_binutils(host.glibc))
+        return {"binutils": [binutils] if binutils else []}
+    glibcxx = tool.glibcxx or system_glibcxx(host)
+    lld = "unknown" if tool.lld is None else "missing" if tool.lld == "none" else "found"
+    return {"libstdcxx": [compilers.gcc_with(glibcxx)] if glibcxx else [], "lld": [lld]}
 
 
 def cuda_compiler(context: ReleaseContext, compiler: Choice, cuda: str) -> tuple[str, str]:

@@ -1,5 +1,6 @@
 """Make the choices for one release, or find what conflicts."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -13,7 +14,13 @@ from tensorsmith.request.normalise import gpu_choices
 from tensorsmith.resolve import release
 from tensorsmith.resolve.bazel import choose_bazel
 from tensorsmith.resolve.board import choose_cross_toolchain
-from tensorsmith.resolve.compiler import choose_compiler, cuda_compiler, newer_glibcxx_needed, system_glibcxx
+from tensorsmith.resolve.compiler import (
+    choose_compiler,
+    companions,
+    cuda_compiler,
+    newer_glibcxx_needed,
+    system_glibcxx,
+)
 from tensorsmith.resolve.context import ReleaseContext, weight_of
 from tensorsmith.resolve.cpu import choose_cpu
 from tensorsmith.resolve.cuda import choose_cuda
@@ -132,9 +139,11 @@ def _context(
         "arch": [target.arch],
         "glibc": [host.glibc] if host.glibc else [],
         "os": (host.os or "").lower().split(),
+        "system": [name for machine in (host, target) if (name := _system_name(machine))],
         "platform": [target.platform or ""],
         "feature": request.with_features,
         "without": request.without_features,
+        "system_lib": request.system_libs,
         "copt": [flag.partition("=")[0] for flag in request.copts],
     }
     known = faults_of(version, engine.compiles)
@@ -143,6 +152,13 @@ def _context(
     return ReleaseContext(
         request, host, target, version, rules, subject, engine, archs, tuple(known), facts, tree
     )
+
+
+def _system_name(machine: Host) -> str | None:
+    """The first word of a machine's `os`, such as `ubuntu` or `windows`. WSL is Linux, whatever it is called."""
+    described = (machine.os or "").lower()
+    word = re.search(r"[a-z]+", described)
+    return word[0] if word and machine.platform != "wsl" and "wsl" not in described else None
 
 
 def _machine_faults(context: ReleaseContext) -> list[str]:
@@ -184,6 +200,8 @@ def _faults_left(
     facts = {**context.facts, **{choice.name: [choice.version] for choice in chosen}}
     facts["nccl"] = ["bundled" for choice in chosen if (choice.name, choice.origin) == ("nccl", "hermetic")]
     facts |= {"cuda_compiler": [device_compiler or ""], "cpu_feature": cpu_features}
+    compiler = next(choice for choice in chosen if choice.name in ("gcc", "clang"))
+    facts |= companions(context.host, compiler)
     found = [fault for fault in context.faults if fault.when.holds(facts)]
     _refuse(found)
     return found

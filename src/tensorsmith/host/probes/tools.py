@@ -69,7 +69,21 @@ def compiler_at(machine: Machine, path: str, family: str) -> Tool:
         problem = Finding("missing-std-header", "error", f"{path} finds no C++ standard library.", fix)
         return Tool(match[1], path, cxx=cxx, problems=(problem,))
     glibcxx = places.glibcxx_in(machine, [posixpath.dirname(runtime)], "libstdc++.so")
-    return Tool(match[1], path, cxx=cxx, glibcxx=glibcxx)
+    if family == "gcc":
+        return Tool(match[1], path, cxx=cxx, glibcxx=glibcxx, binutils=_assembler_version(machine, path))
+    return Tool(match[1], path, cxx=cxx, glibcxx=glibcxx, lld=_lld_of(machine, path) or "none")
+
+
+def _assembler_version(machine: Machine, gcc: str) -> str | None:
+    """Ask through the compiler, because toolsets and conda bring an assembler that is not on PATH."""
+    output = machine.run(gcc, "-Wa,--version", "-c", "-x", "assembler", "/dev/null", "-o", "/dev/null")[1]
+    match = re.search(r"GNU assembler (?:\(.*\) |version )(\d+\.\d+)", output)
+    return match[1] if match else None
+
+
+def _lld_of(machine: Machine, clang: str) -> str | None:
+    """Clang looks for its linker on PATH and beside itself."""
+    return machine.which("ld.lld", posixpath.dirname(machine.real(clang)), posixpath.dirname(clang))
 
 
 def pythons(machine: Machine) -> tuple[Tool, ...]:

@@ -1,7 +1,7 @@
 """The tflite_runtime wheel, built with upstream's Bazel rules."""
 
 from tensorsmith.catalog.eras import Feature
-from tensorsmith.catalog.faults import fix_named
+from tensorsmith.catalog.faults import fixes_with_needs
 from tensorsmith.catalog.rows import matching
 from tensorsmith.checks.steps import audit_step
 from tensorsmith.engines.bazel import bazel_build
@@ -40,7 +40,8 @@ def steps(choices: Choices) -> tuple[Step, ...]:
     library = SOURCE / f"bazel-bin/{lite.package}/{module}.so"
     numpy = [package for package in lite_settings().packages if package.startswith("numpy")]
     own_numpy = versions.matches(choices.version, lite.numpy_1)
-    repairs = [action for name in lite.fixes for action in fix_actions(fix_named(name))]
+    fixes = fixes_with_needs([*lite.fixes, *choices.fixes])
+    repairs = [action for fix in fixes for action in fix_actions(fix)]
     build = bazel_build(
         choices,
         [f"//{lite.package}:{module}"],
@@ -78,6 +79,7 @@ def build_options(choices: Choices) -> list[Text]:
     cmake_only = compile_flags(choices, cxx=False)
     cxx = [flag for flag in compile_flags(choices, cxx=True) if flag not in cmake_only]
     options += [f"--{kind}={flag}" for kind in ("cxxopt", "host_cxxopt") for flag in cxx]
+    options += [option for fix in fixes_with_needs(choices.fixes) for option in fix.options]
     copts = [f"--copt={flag}" for flag in (*choices.cpu_flags, *choices.request.copts)]
     return [*options, *_feature_options(choices), *copts]
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from tensorsmith.catalog import boards
+from tensorsmith.catalog.faults import fixes_with_needs
 from tensorsmith.catalog.rows import matching
 from tensorsmith.plan.choices import Choices
 from tensorsmith.plan.placeholders import CC, CXX, DEPS, ENV_BIN, PYTHON, SOURCE, WORK
@@ -39,6 +40,7 @@ NATIVE = Cross()
 def cmake_options(choices: Choices) -> dict[str, str]:
     """The CMake variables that name neither a path nor a compiler flag."""
     options = {name: value for row in _settings(choices) for name, value in row.options.items()}
+    options |= {name: value for fix in fixes_with_needs(choices.fixes) for name, value in fix.cmake.items()}
     if not choices.request.plain:
         options |= {f"XNNPACK_ENABLE_{name}": "OFF" for name in _unusable(choices)}
     return options | _features(choices)
