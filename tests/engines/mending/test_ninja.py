@@ -46,7 +46,16 @@ class Toy:
         self.launcher.chmod(0o755)
         launcher = [] if fast else [f"-DCMAKE_CXX_COMPILER_LAUNCHER={self.launcher}"]
         ctx.run(
-            ["cmake", "-S", self.source, "-B", self.build, "-GNinja", f"-DCMAKE_CXX_COMPILER={compiler}", *launcher]
+            [
+                "cmake",
+                "-S",
+                self.source,
+                "-B",
+                self.build,
+                "-GNinja",
+                f"-DCMAKE_CXX_COMPILER={compiler}",
+                *launcher,
+            ]
         )
         rules = {"families": [{"name": "parts", "files": ["*/part*"]}], "deferred": [], "flags": []}
         (self.build / "rules.json").write_text(json.dumps(rules | {"link_flags": []}))

@@ -35,7 +35,9 @@ def randomised(model):
 def frozen(folder):
     """Keras's MobileNet, as a frozen graph."""
     shape = (2, 64, 64, 3)
-    features = tf.keras.applications.MobileNet(shape[1:], 0.25, weights=None, include_top=False, pooling="avg")
+    features = tf.keras.applications.MobileNet(
+        shape[1:], 0.25, weights=None, include_top=False, pooling="avg"
+    )
     model = tf.keras.Sequential([features, layers.Dense(10)])
     function = tf.function(randomised(model)).get_concrete_function(tf.TensorSpec(shape, name="image"))
     graph = convert_variables_to_constants_v2(function)
