@@ -50,6 +50,7 @@ def test_jobs_are_halved_after_each_kill_and_restored_for_later_steps(ctx, play)
 
     assert play.values("--jobs=") == ["8", "4", "2"]
     assert ctx.text(placeholders.JOBS) == "8"
+    assert [mend["cause"] for mend in ctx.records["mends"].values()] == ["out-of-memory"]
     assert ctx.records["checks"]["bazel //:x"]["actions"] == {"internal": 1, "local": 2}
 
 

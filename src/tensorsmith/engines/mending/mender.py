@@ -49,6 +49,7 @@ class Mender:
     ) -> None:
         self._ctx, self._state, self._identity, self._locate, self._keep = ctx, state, identity, locate, keep
         self._retries = 0
+        self._fewer_jobs = False
         self._evidence: dict[str, dict[str, str]] = {}  # by mended file: the hash of each file with an error
         self.changes: dict[str, list[Change]] = {}  # by file, in the order of the command line
         if locked := ctx.locked.get(SECTION):
@@ -88,6 +89,7 @@ class Mender:
                 new[file], self.changes[file] = changes, tried + changes
                 for name in (failure.source, *_PLACE.findall(failure.output)):
                     self._evidence.setdefault(file, {})[name] = self._hash(name)
+        self._fewer_jobs |= fewer_jobs
         self._save()
         self._announce(new, "Compiling again")
         if new or fewer_jobs:
@@ -97,7 +99,10 @@ class Mender:
 
     def record(self) -> None:
         """Note the mends of a compile that succeeded."""
-        for change, files in _by_change(self.changes):
+        made = _by_change(self.changes)
+        if self._fewer_jobs and not any(map(self.is_large, self.changes)):  # no one file was to blame
+            made.append((Change(MEMORY), []))
+        for change, files in made:
             mend = {"cause": change.cause, "files": files, **_fields(change)}
             self._ctx.record(SECTION, digest(mend), mend)
 
