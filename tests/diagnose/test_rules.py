@@ -41,7 +41,7 @@ def test_rule_is_well_formed(rule):
     for pattern in (*rule.patterns, *rule.unless, *rule.unless_near, *rule.values):
         assert not pattern.regex.search("zzz"), pattern.source
     for pattern in rule.patterns:
-        assert pattern.clues, f"{pattern.source} has no telling text"
+        assert pattern.keywords, f"{pattern.source} has no keyword"
     if rules.RANKS[rule.rank] == "error":
         assert rule.manual
 

@@ -29,12 +29,12 @@ QUOTES = str.maketrans(
 _SPACE = b" \t\r\n\0\x0b\x0c"
 _LOWER = bytes(range(256)).lower()
 _TOKEN = re.compile(r"\[\[(?:(\w+)=)?(.*?)\]\]|<<([\w-]+)>>|\{(\w*):(?:/(.*?)/|(\w+))\}|(\.\.\.|~~~)")
-# What pasting or translation rewrites cannot be relied on in the raw text.
+# Pasting and translation rewrite these characters, so no keyword contains one.
 _BREAKS = re.compile("['<>&]")
 _TRANSLATED_BREAKS = re.compile("['<>&:]")
-_SHORTEST = 4  # bytes; a shorter text is no clue
-_HALVED_FROM = 30
-_MOST_TEXTS = 24
+_SHORTEST = 4  # bytes; a shorter text is too common to be a keyword
+_HALVED_FROM = 30  # bytes; a keyword this long is searched for as two halves
+_MOST_TEXTS = 24  # in one group of keywords
 
 
 def squeeze(data: bytes) -> bytes:
@@ -53,14 +53,14 @@ def squeezed_length(data: bytes) -> int:
 class Pattern:
     """A parsed pattern.
 
-    `clues` are groups of squeezed texts; one of each group occurs in whatever the pattern matches. The first
-    group is the most telling, and is what the scanner looks for.
+    `keywords` are groups of squeezed texts; one of each group occurs in whatever the pattern matches. The first
+    group has the longest texts, and is what the scanner looks for.
     """
 
     def __init__(self, source: str, phrases: Mapping[str, Sequence[str]]) -> None:
         self.source = source
         self._regex = "^ *" if source.startswith("^") else ""
-        runs = [[""]]  # for each stretch between holes, the texts that it may be
+        runs = [[""]]  # for each stretch between values and gaps, the texts that it may be
         text, at = source.removeprefix("^"), 0
         for token in _TOKEN.finditer(text):
             self._add([text[at : token.start()]], "", runs)
@@ -75,13 +75,15 @@ class Pattern:
             else:
                 self._add(phrases[phrase] if phrase else options.split("|"), name, runs)
         self._add([text[at:]], "", runs)
-        groups = [group for group in ([*dict.fromkeys(map(_clue, run))] for run in runs) if all(group)]
+        groups = [group for group in ([*dict.fromkeys(map(_keyword, run))] for run in runs) if all(group)]
         groups = [group for group in groups if min(map(len, group)) >= _SHORTEST]
         groups.sort(
-            key=lambda group: min(len(clue) if clue.isascii() else 2 * len(clue) for clue in group),
+            key=lambda group: min(
+                len(keyword) if keyword.isascii() else 2 * len(keyword) for keyword in group
+            ),
             reverse=True,
         )
-        self.clues = [tuple(half for clue in group for half in _halves(clue)) for group in groups]
+        self.keywords = [tuple(half for keyword in group for half in _halves(keyword)) for group in groups]
 
     @cached_property
     def regex(self) -> re.Pattern[str]:
@@ -90,7 +92,7 @@ class Pattern:
 
     def could_match(self, squeezed: bytes) -> bool:
         """A quick test that rules most text out."""
-        return all(any(clue in squeezed for clue in group) for group in self.clues)
+        return all(any(keyword in squeezed for keyword in group) for group in self.keywords)
 
     def _add(self, options: Sequence[str], name: str, runs: list[list[str]]) -> None:
         self._regex += _group(name, "|".join(map(_literal, options)))
@@ -109,13 +111,13 @@ def _literal(text: str) -> str:
     return r"\s{0,40}".join(words)
 
 
-def _clue(text: str) -> bytes:
+def _keyword(text: str) -> bytes:
     text = text.translate(QUOTES)
     pieces = (_BREAKS if text.isascii() else _TRANSLATED_BREAKS).split(text)
     return max((squeeze(piece.encode()) for piece in pieces), key=len)
 
 
-def _halves(clue: bytes) -> tuple[bytes, ...]:
-    """A CI prefix after a wrap spoils one half of a long clue, not both."""
-    middle = len(clue) // 2
-    return (clue[:middle], clue[middle:]) if len(clue) >= _HALVED_FROM else (clue,)
+def _halves(keyword: bytes) -> tuple[bytes, ...]:
+    """Where a line was wrapped and given a CI prefix, one half of a long keyword is still intact."""
+    middle = len(keyword) // 2
+    return (keyword[:middle], keyword[middle:]) if len(keyword) >= _HALVED_FROM else (keyword,)

@@ -1,8 +1,8 @@
 """Find each rule's first match in a stream.
 
-One Aho-Corasick pass over the squeezed text finds the patterns' clues. Only the few kilobytes around a clue
-are decoded and tried, and a rule that has matched leaves the search, so a log that repeats a message a
-million times costs no more than one that holds it once.
+One Aho-Corasick pass over the squeezed text (lower case, no white space) finds the patterns' keywords. Only the
+few kilobytes around a keyword are decoded and given to the regular expressions. A rule that has matched leaves
+the search, so a log that repeats a message a million times costs no more than one that holds it once.
 """
 
 import re
@@ -21,12 +21,14 @@ from tensorsmith.diagnose.search import Needles
 from tensorsmith.standalone import versions
 from tensorsmith.standalone.errors import Line
 
-_CELL = 1024  # a clue is placed to within this many bytes
-_REACH = 3  # cells on each side of it that are read
+_CELL = 1024  # the log is divided into cells of this many bytes, and a keyword is located by its cell
+_REACH = 3  # cells that are read on each side of a keyword
 _MARGIN = _CELL * (_REACH + 1)
-_PATIENCE = 60  # fruitless tries of a clue. With none left, text that was tried once is not tried again
+# Failed tries of one group of a pattern's keywords before its next group is searched for instead. After the last
+# group, text that has failed once is skipped.
+_RETRY_LIMIT = 60
 _PIECE = 1 << 17  # searched at once; keeps the list of hits small even where every few bytes are one
-_REMEMBERED = 50_000
+_MAX_SKIPPED = 50_000  # bounds the memory for texts to skip
 _DIGITS = b"0123456789"
 
 
@@ -49,12 +51,12 @@ def scan(blocks: Iterable[bytes], rules: Sequence[Rule]) -> list[Match]:
 
 
 class _Window:
-    """Some of the log. Clues count between `start` and `end`; the rest is there as their surroundings."""
+    """Some of the log. Keywords count between `start` and `end`; the rest is there as their surroundings."""
 
     def __init__(self, data: bytes, start: int, end: int, first_number: int) -> None:
         self.data, self.first_number = data, first_number
         self.squeezed = squeeze(data)
-        self.owned = range(start // _CELL, -(-end // _CELL))
+        self.own_cells = range(start // _CELL, -(-end // _CELL))
 
     @cached_property
     def ends(self) -> list[int]:
@@ -87,28 +89,28 @@ def _windows(blocks: Iterable[bytes]) -> Iterator[_Window]:
     yield _Window(data, start, len(data), number)
 
 
-_Lead = tuple[Rule, Pattern, int]  # a pattern, and which group of its clues is looked for
+_Candidate = tuple[Rule, Pattern, int]  # a pattern, and the group of its keywords that is searched for
 
 
 class _Index:
-    """The clues being looked for."""
+    """The keywords being looked for."""
 
-    def __init__(self, leads: tuple[_Lead, ...]) -> None:
-        owners: dict[bytes, list[tuple[Rule, Pattern]]] = {}
-        for rule, pattern, group in leads:
-            for clue in pattern.clues[group]:
-                owners.setdefault(clue, []).append((rule, pattern))
-        self.owners = list(owners.values())
-        self._longest = max(map(len, owners), default=0)
-        self._clues = Needles(owners)
+    def __init__(self, candidates: tuple[_Candidate, ...]) -> None:
+        patterns_of: dict[bytes, list[tuple[Rule, Pattern]]] = {}
+        for rule, pattern, group in candidates:
+            for keyword in pattern.keywords[group]:
+                patterns_of.setdefault(keyword, []).append((rule, pattern))
+        self.patterns_of = list(patterns_of.values())
+        self._longest = max(map(len, patterns_of), default=0)
+        self._keywords = Needles(patterns_of)
 
     def search(self, squeezed: bytes) -> Iterator[tuple[int, int]]:
-        """Each clue found, as its place in `owners` and its offset."""
+        """Each keyword found, as its index in `patterns_of` and its offset."""
         for base in range(0, len(squeezed), _PIECE):
             piece = squeezed[base : base + _PIECE + self._longest]
-            for clue, at, _ in self._clues.find(piece):
+            for keyword, at, _ in self._keywords.find(piece):
                 if at < _PIECE:
-                    yield clue, base + at
+                    yield keyword, base + at
 
 
 _index = lru_cache(maxsize=1)(_Index)
@@ -117,40 +119,40 @@ _index = lru_cache(maxsize=1)(_Index)
 class _Scanner:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self.found: dict[Rule, Match] = {}
-        self._leads = tuple((rule, pattern, 0) for rule in rules for pattern in rule.patterns)
+        self._candidates = tuple((rule, pattern, 0) for rule in rules for pattern in rule.patterns)
         self._misses: Counter[Pattern] = Counter()
-        self._fruitless: set[tuple[int, bytes]] = set()
+        self._skipped: set[tuple[int, bytes]] = set()
 
     def search(self, window: _Window) -> None:
-        index = _index(self._leads)
+        index = _index(self._candidates)
         tried: set[tuple[int, Pattern]] = set()
-        for clue, at in index.search(window.squeezed):
-            text = clue, window.squeezed[at : at + 48].translate(None, _DIGITS)
-            if text in self._fruitless or (cell := bisect_right(window.ends, at)) not in window.owned:
+        for keyword, at in index.search(window.squeezed):
+            text = keyword, window.squeezed[at : at + 48].translate(None, _DIGITS)
+            if text in self._skipped or (cell := bisect_right(window.ends, at)) not in window.own_cells:
                 continue
-            hopeless = len(self._fruitless) < _REMEMBERED
-            for rule, pattern in index.owners[clue]:
+            skip_from_now = len(self._skipped) < _MAX_SKIPPED
+            for rule, pattern in index.patterns_of[keyword]:
                 if rule not in self.found and (cell, pattern) not in tried:
                     tried.add((cell, pattern))
                     self._try(rule, pattern, window, cell)
                     self._misses[pattern] += 1
-                hopeless &= rule in self.found or self._misses[pattern] > _PATIENCE * len(pattern.clues)
-            if hopeless:
-                self._fruitless.add(text)
-        leads = (
-            tuple(self._next(lead) for lead in self._leads if lead[0] not in self.found)
-            if tried
-            else self._leads
-        )
-        if leads != self._leads:
-            self._leads, self._fruitless = leads, set()
+                out_of_tries = self._misses[pattern] > _RETRY_LIMIT * len(pattern.keywords)
+                skip_from_now &= rule in self.found or out_of_tries
+            if skip_from_now:
+                self._skipped.add(text)
+        if not tried:
+            return
+        unmatched = (candidate for candidate in self._candidates if candidate[0] not in self.found)
+        candidates = tuple(map(self._with_rarer_keywords, unmatched))
+        if candidates != self._candidates:
+            self._candidates, self._skipped = candidates, set()
 
-    def _next(self, lead: _Lead) -> _Lead:
-        """A clue that is common in this log gives way to the pattern's next."""
-        rule, pattern, group = lead
-        if self._misses[pattern] > _PATIENCE * (group + 1) and group + 1 < len(pattern.clues):
+    def _with_rarer_keywords(self, candidate: _Candidate) -> _Candidate:
+        """Move on to a pattern's next group of keywords if the present one is too common in this log."""
+        rule, pattern, group = candidate
+        if self._misses[pattern] > _RETRY_LIMIT * (group + 1) and group + 1 < len(pattern.keywords):
             return rule, pattern, group + 1
-        return lead
+        return candidate
 
     def _try(self, rule: Rule, pattern: Pattern, window: _Window, cell: int) -> None:
         near = window.squeezed_near(cell)
@@ -158,7 +160,7 @@ class _Scanner:
             return
         start, end = window.span_near(cell)
         excerpt = Excerpt(window.data[start:end])
-        # A rule's earlier patterns tell more, so they go first whichever clue led here.
+        # A rule's earlier patterns tell more, so they go first whichever keyword was found.
         attempts = (_first_match(rule, each, excerpt) for each in rule.patterns if each.could_match(near))
         if found := next(filter(None, attempts), None):
             view, match = found
@@ -171,13 +173,15 @@ class _Scanner:
 def _first_match(rule: Rule, pattern: Pattern, excerpt: Excerpt) -> tuple[View, re.Match[str]] | None:
     """The unwrapped view is tried only if the pattern is nowhere in the lines as written."""
     views = list(excerpt.views())
-    if any(veto.regex.search(view.text) for veto in rule.unless_near for view in views):
+    if any(exclusion.regex.search(view.text) for exclusion in rule.unless_near for view in views):
         return None
     for view in views:
         matches = list(pattern.regex.finditer(view.text))
         for match in matches:
-            alike = rule.differ and len({_numbers(match[name]) for name in rule.differ}) == 1
-            if not alike and not any(veto.regex.search(view.around(match)) for veto in rule.unless):
+            same_version = rule.differ and len({_numbers(match[name]) for name in rule.differ}) == 1
+            if not same_version and not any(
+                exclusion.regex.search(view.around(match)) for exclusion in rule.unless
+            ):
                 return view, match
         if matches:
             break
