@@ -74,7 +74,7 @@ def read(path: Path) -> Lock:
     path = path / NAME if path.is_dir() else path
     try:
         document = json.loads(read_text(path, "lock file"))
-        if document["format"] > FORMAT:
+        if int(document["format"]) > FORMAT:
             message = f"{path} has format {document['format']}; this tensorsmith reads format {FORMAT}."
             raise UsageError(message, "Upgrade tensorsmith.")
         target = host_file.from_json(document["target"]) if document.get("target") else None

@@ -72,9 +72,8 @@ def _from_lock(args: argparse.Namespace) -> api.Plan:
     lock = lockfile.read(Path(args.lock))
     announce_code(lock.request, Path(args.lock))
     for mend in lock.records.get("mends", {}).values():
-        Output().note(
-            f"From {os.path.abspath(args.lock)}, for some files: {shlex.join([*mend['flags'], *mend.get('options', ())])}"
-        )
+        flags = shlex.join([*mend["flags"], *mend.get("options", ())])
+        Output().note(f"From {os.path.abspath(args.lock)}, for some files: {flags}")
     return api.plan_from_lock(
         args.lock, **settings, **({} if given.sources == "auto" else {"sources": given.sources})
     )
