@@ -15,6 +15,7 @@ from tensorsmith.products.tensorflow.cuda import cuda_libraries, finish_actions
 from tensorsmith.products.tensorflow.rehearse import TryCuda
 from tensorsmith.standalone.errors import TensorsmithError
 from tensorsmith.standalone.files import write_file
+from tests.support.actions import run_as_script
 from tests.support.planning import machine, plan
 from tests.support.wheels import compile_library, make_wheel
 
@@ -119,6 +120,16 @@ def test_on_a_jetson_the_installed_toolkit_is_recorded_and_not_the_caches_links(
     links.rename(tmp_path / "cleaned")
     assert ask(wheel, tmp_path / "site")[:2] == [3, f'--xla_gpu_cuda_data_dir="{toolkit}"']
     assert not wheel_file.read(wheel).offers_cuda_libraries
+
+
+def test_an_exported_script_makes_the_same_wheel(ctx, tmp_path):
+    choices = plan("2.19", RTX)
+    with zipfile.ZipFile(finished(ctx, tmp_path, choices)) as archive:
+        built = {name: archive.read(name) for name in archive.namelist()}
+    wheel = finished(ctx, tmp_path, plan("2.19"))  # a plan without CUDA leaves it as it came
+    run_as_script(ctx, *finish_actions(choices))
+    with zipfile.ZipFile(wheel) as archive:
+        assert {name: archive.read(name) for name in archive.namelist()} == built
 
 
 def test_a_cpu_wheel_is_left_alone():
