@@ -20,6 +20,9 @@ def cures(output, *flags, source="a.cc"):
         ("implicit instantiation of undefined template 'std::array<int, 3>'", "array"),
         ("'accumulate' is not a member of 'std'", "numeric"),
         ("'sort' is not a member of 'std'; did you mean 'sqrt'?", "algorithm"),
+        ("invalid use of incomplete type 'class std::valarray<int>'", "valarray"),
+        ("variable 'std::ostringstream text' has initializer but incomplete type", "sstream"),
+        ("aggregate 'std::ifstream file' has incomplete type and cannot be defined", "fstream"),
         ("use of undeclared identifier 'memcpy'", "cstring"),
     ],
 )

@@ -11,6 +11,7 @@ from tensorsmith.standalone.names import fill_names
 MEMORY = "out-of-memory"
 _QUOTED = re.compile(r"""[‘'"`]([^‘’'"`]+)[’'"]""")
 _SUGGESTED_HEADER = re.compile(r"(?:is defined in header|include the header|note: include) .?<([\w.]+)>")
+_STD_NAME = re.compile(r"std::(?:__\w+::)?(\w+)")
 _UNDECLARED = re.compile(
     r"declared|does not name a|is not a member of .std|in namespace .std|namespace .std. has no|unknown type name"
     r"|undefined|incomplete type|in the global namespace|implicit declaration"
@@ -71,7 +72,7 @@ def _missing_headers(failure: FailedCompile) -> list[str]:
     headers = _SUGGESTED_HEADER.findall(failure.output)
     for line in filter(_UNDECLARED.search, failure.errors):
         for quoted in _QUOTED.findall(line.partition("did you mean")[0]):
-            name = quoted.partition("<")[0].rpartition("std::")[2]
+            name = found[1] if (found := _STD_NAME.search(quoted)) else quoted
             for row in catalog.table().header:
                 # A bare `count` or `list` that is undeclared is a mistake, not a name from the library.
                 if re.fullmatch(row.names, name) and (row.c or "std" in line or name == "numeric_limits"):
