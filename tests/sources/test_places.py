@@ -139,6 +139,26 @@ def test_the_places_are_asked_in_order(ctx, hosts, either, first):
     assert asked(hosts) == [number <= first for number in range(4)]
 
 
+def test_a_list_of_mirrors_in_apts_sources_is_followed(ctx, hosts, any_machine, tmp_path, monkeypatch):
+    """As on Debian's cloud images."""
+    monkeypatch.delenv(debian.MIRROR_VARIABLE)
+    shutil.rmtree(hosts[0].root / "pool")
+    mirrors = f"# {hosts[2].url}\n{hosts[0].url}\tpriority:1\n\n{hosts[1].url}/\n"
+    sources = f"deb mirror+file://{tmp_path}/debian.list bookworm main\n"
+    write(tmp_path, {"debian.list": mirrors, "etc/sources.list": sources})
+    ctx.sources = "distro"
+    assert fetch(ctx) == TREE
+    assert asked(hosts) == [True, True, False, False]
+
+
+def test_a_missing_file_does_not_count_against_a_mirror_in_any_language(ctx, hosts, any_machine, monkeypatch):
+    monkeypatch.setenv("LC_ALL", "C.UTF-8")
+    monkeypatch.setenv("LANGUAGE", "de")
+    shutil.rmtree(hosts[0].root / "pool")
+    assert fetch(ctx) == TREE
+    assert not places._FAILING
+
+
 @pytest.mark.parametrize("fault", ["down", "failing", "wrong", "silent", "trickling"])
 def test_two_bad_places_are_passed_over(ctx, hosts, any_machine, request, tmp_path, monkeypatch, fault):
     urls = [host.url for host in hosts[:2]]

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from . import download
+from . import download, process
 from .credentials import without_credentials
 from .download import Progress, SlowError, Transfer, TransferError
 from .errors import ChecksumError, UnreachableError, from_os_error
@@ -85,7 +85,8 @@ def _download_with_apt(url: str, sha256: str, destination: Path, *, patient: boo
     with tempfile.TemporaryDirectory(prefix=".apt-", dir=destination.parent) as folder:
         part = Path(folder, "file")
         argv = [APT_HELPER, "-qq", "-oAcquire::Retries=1", "download-file", url, str(part)]
-        with subprocess.Popen(argv, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as apt:
+        env = process.clean_env(process.user_settings("apt"))  # apt would translate the messages read below
+        with subprocess.Popen(argv, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as apt:
             try:
                 errors = _wait_while_growing(apt, part, patient=patient)
             finally:
