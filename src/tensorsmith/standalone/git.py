@@ -167,5 +167,6 @@ def _disk_full(ctx: Session) -> TensorsmithError:
 def _git(ctx: Session, *arguments: str) -> str:
     env = process.user_settings("git")
     env.update(GIT_TERMINAL_PROMPT="0", GIT_HTTP_LOW_SPEED_LIMIT="1", GIT_HTTP_LOW_SPEED_TIME="120")
+    env["GIT_DEFAULT_HASH"] = "sha1"  # a repository made with another hash cannot fetch these commits
     timeout = download.TIMEOUT if arguments[0] == "ls-remote" else None
     return ctx.run(["git", *arguments], cwd="/", env=env, split=True, timeout=timeout).output
