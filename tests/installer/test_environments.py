@@ -9,6 +9,7 @@ import venv
 import pytest
 
 from tensorsmith import api
+from tensorsmith.build.install import install
 from tensorsmith.checks import verify
 from tests.support.wheels import compile_library, make_wheel
 
@@ -48,6 +49,26 @@ def contents(folder):
     return {
         path: path.is_file() and not path.is_symlink() and path.read_bytes() for path in folder.rglob("*")
     }
+
+
+@pytest.mark.parametrize(("way", "name"), [("install", "company="), ("build --install", "")])
+def test_an_index_that_is_set_for_uv_is_used(environment, lite, tmp_path, monkeypatch, name, way):
+    for variable in [each for each in os.environ if each.startswith("PIP_")]:
+        monkeypatch.delenv(variable)
+    # If pip kept to another index, it would find none here.
+    (tmp_path / "pip.conf").write_text(f"[global]\nindex-url = {(tmp_path / 'absent').as_uri()}\n")
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
+    (project := tmp_path / "simple/helper").mkdir(parents=True)
+    helper = make_wheel(project, {"helper.py": ""}, name="helper")
+    (project / "index.html").write_text(f'<a href="{helper.name}">{helper.name}</a>')
+    monkeypatch.setenv("UV_DEFAULT_INDEX", name + project.parent.as_uri())
+    wheel = make_wheel(tmp_path, lite, name="tflite_runtime", requires=["helper"])
+    if way == "install":
+        pass_every_check(monkeypatch)
+        api.install(wheel)
+    else:
+        install(wheel, str(environment / "bin/python"), [], [], offline=False)
+    assert list(environment.glob("lib/*/site-packages/helper.py"))
 
 
 def test_a_failed_check_puts_every_file_back_and_offers_the_next_route(index, environment, lite, monkeypatch):

@@ -9,6 +9,7 @@ from pathlib import Path
 from tensorsmith.plan.choices import Choices
 from tensorsmith.standalone import archive, process, versions
 from tensorsmith.standalone.errors import CommandError, UsageError
+from tensorsmith.store import pypi
 
 _QUESTION = """import os, sys, sysconfig
 isolated = sys.prefix != getattr(sys, "base_prefix", sys.prefix)
@@ -56,7 +57,7 @@ def install(
     command = [*pip, "install", *links, str(wheel)]
     try:
         if process.run([*command, "--no-index", *beside], check=offline).returncode != 0:
-            process.run([*command, *beside])
+            process.run([*command, *beside], env=os.environ | pypi.user_settings())
         process.run([*command, "--no-index", "--force-reinstall", "--no-deps"])
     except CommandError as error:
         message = f"The wheel is ready in {wheel.parent}, but pip could not install it into {python}."

@@ -132,7 +132,7 @@ def user_settings() -> dict[str, str]:
     """The variables through which the user sets up pip. An index set for uv alone counts too."""
     settings = process.user_settings("pip")
     if index := os.environ.get("UV_DEFAULT_INDEX") or os.environ.get("UV_INDEX_URL"):
-        settings.setdefault("PIP_INDEX_URL", index)
+        settings.setdefault("PIP_INDEX_URL", re.sub(r"^[\w.-]+=", "", index))  # uv also takes NAME=URL
     return settings
 
 
