@@ -139,7 +139,8 @@ def test_the_places_are_asked_in_order(ctx, hosts, either, first):
     assert asked(hosts) == [number <= first for number in range(4)]
 
 
-def test_a_list_of_mirrors_in_apts_sources_is_followed(ctx, hosts, any_machine, tmp_path, monkeypatch):
+@pytest.mark.skipif(not os.path.exists(places.APT_HELPER), reason="needs apt")
+def test_a_list_of_mirrors_in_apts_sources_is_followed(ctx, hosts, tmp_path, monkeypatch):
     """As on Debian's cloud images."""
     monkeypatch.delenv(debian.MIRROR_VARIABLE)
     shutil.rmtree(hosts[0].root / "pool")

@@ -75,19 +75,10 @@ def addresses(ctx: Session, archive: Archive, file: ArchiveFile) -> list[str]:
     rewritten = [address for url in public for address in mirrored(url, ctx.mirror)]
     debian_mirrors = [mirror for mirror in (users_mirror(), machines_mirror(archive.suites)) if mirror]
     found = [address for address in rewritten if address not in public]
-    for mirror in debian_mirrors:
-        found += [_by_apt_if_present(f"{server.rstrip('/')}/{file.path}") for server in _servers(mirror)]
+    found += [_by_apt_if_present(f"{mirror.rstrip('/')}/{file.path}") for mirror in debian_mirrors]
     if ctx.sources != "distro":
         found += [address for address in rewritten if address in public]
     return list(dict.fromkeys(found))
-
-
-def _servers(mirror: str) -> list[str]:
-    """The mirror, or those in the local list that it names, which apt follows only for a whole source."""
-    listed = re.fullmatch(r"mirror\+file:(?://)?(/.*)", mirror)
-    if not (listed and os.path.isfile(listed[1]) and os.access(listed[1], os.R_OK)):
-        return [mirror]
-    return re.findall(r"(?m)^[a-z+]+:\S+", Path(listed[1]).read_text("utf-8-sig", errors="replace"))
 
 
 def _by_apt_if_present(url: str) -> str:
