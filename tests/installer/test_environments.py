@@ -5,12 +5,14 @@ import os
 import subprocess
 import sys
 import venv
+from dataclasses import replace
 
 import pytest
 
 from tensorsmith import api
 from tensorsmith.build.install import install
 from tensorsmith.checks import verify
+from tensorsmith.store import pypi
 from tests.support.wheels import compile_library, make_wheel
 
 
@@ -52,7 +54,7 @@ def contents(folder):
 
 
 @pytest.mark.parametrize(("way", "name"), [("install", "company="), ("build --install", "")])
-def test_an_index_that_is_set_for_uv_is_used(environment, lite, tmp_path, monkeypatch, name, way):
+def test_an_index_that_is_set_for_uv_is_used(ctx, environment, lite, tmp_path, monkeypatch, name, way):
     for variable in [each for each in os.environ if each.startswith("PIP_")]:
         monkeypatch.delenv(variable)
     # If pip kept to another index, it would find none here.
@@ -67,8 +69,21 @@ def test_an_index_that_is_set_for_uv_is_used(environment, lite, tmp_path, monkey
         pass_every_check(monkeypatch)
         api.install(wheel)
     else:
-        install(wheel, str(environment / "bin/python"), [], [], offline=False)
+        install(ctx, wheel, str(environment / "bin/python"), [], [])
     assert list(environment.glob("lib/*/site-packages/helper.py"))
+
+
+def test_another_python_without_pip_gets_a_pip_made_for_it(ctx, index, environment, tmp_path, monkeypatch):
+    """tensorsmith's own pip may refuse an old Python. The one in the index only notes its arguments."""
+    notes = f"import sys; print(*sys.argv, file=open({str(tmp_path / 'ran')!r}, 'a'))"
+    make_wheel(index, {"pip/__main__.py": notes}, name="pip")
+    real = pypi.interpreter
+    monkeypatch.setattr(
+        pypi, "interpreter", lambda path=None: replace(real(path), version="3.8.0") if path else real()
+    )
+    wheel = make_wheel(tmp_path, {"sample.py": ""})
+    install(ctx, wheel, str(environment / "bin/python"), [], [])
+    assert f"install {wheel}" in (tmp_path / "ran").read_text()
 
 
 def test_a_failed_check_puts_every_file_back_and_offers_the_next_route(index, environment, lite, monkeypatch):

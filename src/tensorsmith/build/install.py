@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from tensorsmith.plan.choices import Choices
 from tensorsmith.standalone import archive, process, versions
 from tensorsmith.standalone.errors import CommandError, UsageError
 from tensorsmith.store import pypi
+from tensorsmith.system.context import Context
 
 _QUESTION = """import os, sys, sysconfig
 isolated = sys.prefix != getattr(sys, "base_prefix", sys.prefix)
@@ -44,19 +44,17 @@ def environment_for(choices: Choices) -> str:
     return python or "python3"
 
 
-def install(
-    wheel: Path, python: str, beside: Sequence[str], fetched: Sequence[Path], *, offline: bool
-) -> None:
+def install(ctx: Context, wheel: Path, python: str, beside: Sequence[str], fetched: Sequence[Path]) -> None:
     """Install a wheel and what goes `beside` it, replacing any build of the same version.
 
     The `fetched` wheels are tried first, without the index: they were verified, and can be gigabytes.
     """
     has_pip = process.run([python, "-m", "pip", "--version"], check=False).returncode == 0
-    pip = [python, "-m", "pip"] if has_pip else [sys.executable, "-m", "pip", "--python", python]
+    pip = [python, "-m", "pip"] if has_pip else pypi.pip(ctx, pypi.interpreter(python))
     links = dict.fromkeys(f"--find-links={file.parent.as_uri()}" for file in fetched)
     command = [*pip, "install", *links, str(wheel)]
     try:
-        if process.run([*command, "--no-index", *beside], check=offline).returncode != 0:
+        if process.run([*command, "--no-index", *beside], check=ctx.offline).returncode != 0:
             process.run([*command, *beside], env=os.environ | pypi.user_settings())
         process.run([*command, "--no-index", "--force-reinstall", "--no-deps"])
     except CommandError as error:

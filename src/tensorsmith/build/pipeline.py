@@ -142,9 +142,7 @@ def run(
             lock = lockfile.write(plan, records, made, _other_target(plan))
             remove(unverified.note_of(made))
     if python and made:
-        install.install(
-            made, python, plan.runtime_packages, _fetched_wheels(ctx, records), offline=ctx.offline
-        )
+        install.install(ctx, made, python, plan.runtime_packages, _fetched_wheels(ctx, records))
     unpacked = install.unpack(made, prefix) if prefix and made and lock else None
     wheel, archive = (made, None) if plan.artifact_key == "wheel" else (None, made)
     mends = tuple(records.get("mends", {}).values())
