@@ -37,6 +37,7 @@ def source_step(choices: Choices) -> Step:
         filters_on_file_names(SOURCE / "tensorflow/lite/CMakeLists.txt"),
         unaligned_neon2sse(DEPS / "neon2sse/NEON_2_SSE.h"),
         public_intrinsics_header(DEPS / "abseil-cpp/absl/container/internal/raw_hash_set.h"),
+        xnnpack_for_the_c_api(SOURCE / "tensorflow/lite/core/create_op_resolver_with_builtin_ops.cc"),
         *xnnpack_changes(choices),
     )
     return Step("source", actions, outputs=(SOURCE, DEPS))
@@ -53,6 +54,15 @@ def filters_on_file_names(project: Text) -> Action:
     narrowed = loop + '    string(REPLACE ".*" "[^/]*" FILE_FILTER "${FILE_FILTER}")\n'
     narrowed += '    string(APPEND FILE_FILTER "[^/]*$")\n'
     return Edit(project, loop, narrowed, optional=True, title="Make CMake's filters ignore folder names")
+
+
+def xnnpack_for_the_c_api(source: Text) -> Action:
+    """Make the C API apply XNNPACK by default, as the C++ and Python APIs do. In 2.14 it does not.
+
+    The wheel does not call this file, but takes the same edit so that it shares its objects with the libraries.
+    """
+    without, title = "BuiltinOpResolverWithoutDefaultDelegates()", "Make the C API use XNNPACK by default"
+    return Edit(source, without, "BuiltinOpResolver()", optional=True, title=title)
 
 
 def unaligned_neon2sse(header: Text) -> Action:
