@@ -1,6 +1,5 @@
 """How verify reports. The runtimes here are stand-ins that fail in chosen ways; see test_official_lite."""
 
-import json
 import sys
 
 import numpy as np
@@ -9,8 +8,7 @@ import pytest
 from tensorsmith.checks import child, gpus, verify
 from tensorsmith.checks.bench import LITE_MODELS, row_of
 from tensorsmith.checks.child import Expected
-from tensorsmith.standalone import process
-from tensorsmith.standalone.verification import networks, reference, timing
+from tensorsmith.standalone.verification import networks, reference
 
 ZEROS = """
 import os, signal
@@ -136,10 +134,3 @@ def test_bench_statistics():
     first, second = row_of(result, "wall").timings
     assert (first.median_ms, first.quartiles_ms, first.ratio) == (2, (1.5, 5.5), 1)
     assert (second.ratio, second.difference) == (2.5, 0.5)
-
-
-def test_the_samples_of_a_tiny_model_fit_one_line_of_a_report():
-    samples = [number / 7e9 for number in range(100_000)]
-    times = timing._thinned({"wall": samples, "cpu": samples})
-    assert len(json.dumps([times] * 5)) < process.LONGEST_LINE
-    assert np.median(times["cpu"]) == pytest.approx(np.median(samples), rel=0.02)

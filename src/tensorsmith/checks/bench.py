@@ -95,14 +95,13 @@ def measure(
         ]
         generate = [each for each in workloads if isinstance(each, str) and each in LITE_MODELS]
         places = [folder / f"{each}.tflite" if each in generate else each for each in workloads]
-        threads = list(dict.fromkeys(settings.threads or (1, host.cores or os.cpu_count() or 1)))
         spec = {
             "task": task,
             "subjects": subjects,
             "folder": str(folder),
             "generate": generate,
             "workloads": [(Path(each).name, str(at)) for each, at in zip(workloads, places, strict=True)],
-            "threads": threads,
+            "threads": list(dict.fromkeys(settings.threads or (1, host.cores or os.cpu_count() or 1))),
             "rounds": settings.rounds,
             "seconds": settings.seconds,
         }
@@ -114,10 +113,6 @@ def measure(
                 wheels, tuple(row_of(each, settings.clock) for each in session.results)
             )
         raise error
-    if len(session.results) != len(workloads) * len(threads):
-        raise TensorsmithError(
-            "The benchmark's report on a model was too long to read.", "Compare fewer wheels."
-        )
     return wheels, session.results
 
 

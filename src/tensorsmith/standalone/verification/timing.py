@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from typing import Any  # noqa: F401
 
 _PAUSE = 0.03  # seconds in which the last worker's thread pool stops spinning
-_MOST_SAMPLES = 150  # for each wheel and model
 _WALL = getattr(time, "perf_counter", time.time)
 _CPU = getattr(time, "process_time", lambda: sum(os.times()[:2]))
 
@@ -55,13 +54,6 @@ def _turn(run, seconds):
         times["cpu"].append(_CPU() - cpu)
         times["wall"].append(_WALL() - wall)
     return times
-
-
-def _thinned(times):
-    # type: (dict[str, list[float]]) -> dict[str, list[float]]
-    """Evenly spaced samples. A tiny model's thousands would make its report too long a line to be read."""
-    step = 1 + len(times["wall"]) // _MOST_SAMPLES
-    return {clock: samples[::step] for clock, samples in times.items()}
 
 
 def serve(spec):
@@ -115,7 +107,6 @@ def _measure(workers, workload, spec):
             answer = worker.ask(seconds=spec["seconds"])
             for clock, samples in times[worker.number].items():
                 samples += answer[clock]
-    times = [_thinned(each) for each in times]
     differences = [
         _largest(each - outputs[0]) if each.shape == outputs[0].shape else None for each in outputs
     ]
