@@ -103,7 +103,7 @@ def test_a_library_without_package_files_is_verified_too(moved):
 def test_a_wrong_result_stops_the_build_and_nothing_is_unpacked(cli):
     done = cli(*BUILD, "--copt=-DERROR=1", "--prefix", "first")
     assert done.code == 1 and "2 + 3 gave 6" in done.err
-    assert not os.path.exists("first") and not os.path.exists("dist")
+    assert not os.path.exists("first") and list(Path("dist").rglob("*.UNVERIFIED.txt"))
 
 
 def test_audit_names_private_symbols(cli):
