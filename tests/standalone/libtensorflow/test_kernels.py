@@ -85,7 +85,7 @@ def test_the_compiler_registers_only_what_a_unit_lists(tmp_path):
         'static_assert(!SHOULD_REGISTER_OP_KERNEL("ReluOp<CPUDevice, ::tensorflow::int8>"));\n'
         'static_assert(!SHOULD_REGISTER_OP_KERNEL("Op<functor::add<std::complex<uint8>>>"));\n'
     )
-    unit = units.Unit("kernels", "one", ["kernel.cc"], [], [])
+    unit = units.Unit("definitions", "one", ["kernel.cc"], [], [])
     (tmp_path / "unit.cc").write_text(
         units.unit_text(unit, {"kernel.cc": {"Relu"}}, {"Relu": {"uint8"}, "Add": {"int8"}}, plain=True)
     )

@@ -36,7 +36,7 @@ _STAGE = WORK / "stage"
 _ML_DTYPES = "ml-dtypes==0.2.0"  # for its float8.h; Debian's is too new for this tree
 _WORKSPACE_FILES = (
     *("BUILD.in", "exports.lds", "only_used_casts.h", "only_used_types.h", "ops_to_register.h"),
-    *("protoc_main.cc", "sources.ini"),
+    *("newer_eigen.h", "protoc_main.cc", "sources.ini"),
 )
 
 
@@ -90,7 +90,7 @@ def _configure_actions(choices: Choices) -> tuple[Action, ...]:
     ask = (PYTHON, "-c", "import sysconfig; print(sysconfig.get_path('platlib'))")
     soname = f"libtensorflow.so.{versions.major(choices.version)}"
     return (
-        WriteFile(WORKSPACE / "WORKSPACE", 'workspace(name = "portable_runtime")\n'),
+        WriteFile(WORKSPACE / "WORKSPACE", "\n"),
         *map(_copy, _WORKSPACE_FILES),
         Run(ask, "Find the headers of ml_dtypes", bind=SITE_PACKAGES),
         WriteWorkspace(choices.request.ops_from, soname, choices.request.plain, runs_target(choices)),

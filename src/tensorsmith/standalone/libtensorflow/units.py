@@ -20,6 +20,32 @@ TYPE_WORDS = {
     "resource": ["ResourceHandle"],
     "variant": ["Variant"],
 }
+# This file names its operators by variables of its header, which the compiler cannot compare with a list.
+_FUNCTION_OPS = "tensorflow/core/kernels/function_ops.cc"
+_FUNCTION_OPS_NAMES = {
+    "kArgOp": '"_Arg"',
+    "kDeviceArgOp": '"_DeviceArg"',
+    "kRetOp": '"_Retval"',
+    "kDeviceRetOp": '"_DeviceRetval"',
+}
+# These files pass string views to RE2, whose release here is older than the tree's and takes its own type.
+_PASS_VIEWS_TO_RE2 = ("/checkpoint_callback_manager.cc", "/regex_full_match_op.cc")
+_RE2_WITH_VIEWS = """\
+#ifndef TENSORSMITH_RE2_WITH_VIEWS
+#define TENSORSMITH_RE2_WITH_VIEWS
+#include "absl/strings/string_view.h"
+#include "tensorflow/core/platform/regexp.h"
+struct RE2WithViews : re2::RE2 {
+  using re2::RE2::RE2;
+  static re2::StringPiece Piece(absl::string_view text) { return {text.data(), text.size()}; }
+  static bool FullMatch(absl::string_view text, const re2::RE2& regex) {
+    return re2::RE2::FullMatch(Piece(text), regex);
+  }
+  static bool PartialMatch(absl::string_view text, absl::string_view pattern) {
+    return re2::RE2::PartialMatch(Piece(text), re2::RE2(Piece(pattern)));
+  }
+};
+#endif"""
 
 
 class Unit(NamedTuple):
@@ -72,14 +98,22 @@ def _alone(part: str, source: str) -> Unit:
 def unit_text(unit: Unit, chosen: Files, used: Operators, *, plain: bool) -> str:
     """The C++ of a unit."""
     lines = ["#include <cstdint>"]  # the tree predates compilers whose other headers no longer bring it in
-    if unit.part in ("runtime", "kernels") and not plain:
+    if unit.part == "kernels" or (unit.part == "runtime" and not plain):
         lines.append("#define EIGEN_USE_THREADS")  # it has no effect once Eigen has been included
+    if unit.part == "kernels":
+        lines.append('#include "newer_eigen.h"')
     if unit.part == "kernels" and not plain:
         is_part = PART_OF_ONE_KERNEL.match(os.path.basename(unit.sources[0]))
         lines += _only_types(types_of(chosen[unit.sources[0]], used) if is_part else shared_types(used))
     lines += [f'#include "{header}"' for header in unit.first]
     for number, source in enumerate(unit.sources):
         macros = {name: f"{name}_{number}" for name in unit.rename}
+        if source == _FUNCTION_OPS:
+            lines.append('#include "tensorflow/core/kernels/function_ops.h"')
+            macros.update(_FUNCTION_OPS_NAMES)
+        if source.endswith(_PASS_VIEWS_TO_RE2):
+            lines.append(_RE2_WITH_VIEWS)
+            macros["RE2"] = "RE2WithViews"
         if source in chosen:
             macros["TENSORSMITH_OPERATORS"] = _word_list(sorted(chosen[source]))
             macros["TENSORSMITH_UNUSED_TYPES"] = _word_list(_unused_words(types_of(chosen[source], used)))

@@ -30,6 +30,7 @@ _DEPENDENCY_FOLDERS = (
     *("nsync", "protobuf/src/google", "re2/re2", "re2/util"),
 )
 _FLOAT8 = "ml_dtypes/include/float8.h"
+_RE2_TABLES = ("perl_groups.cc", "unicode_casefold.cc", "unicode_groups.cc")
 _SOURCE_SUFFIXES = (".h", ".cc", ".c", ".inc", ".proto", "")  # Eigen's headers have none
 _PLACEHOLDER = "tensorflow/tools/proto_text/placeholder.txt"  # the text generator insists on it
 _REGISTRATION_OPTIONS = "tensorflow/core/framework/registration/options.h"
@@ -100,6 +101,7 @@ def _link_sources(workspace: Path, tree: Path, dependencies: Path, site_packages
     links = {name: tree / name for name in (*_source_files(tree, _TREE_FOLDERS), _PLACEHOLDER)}
     for name in _source_files(dependencies, _DEPENDENCY_FOLDERS):
         links[f"deps/{name}"] = dependencies / name
+    links.update((f"re2-tables/{name}", dependencies / "re2-tables/re2" / name) for name in _RE2_TABLES)
     links[f"deps/ml_dtypes/{_FLOAT8}"] = site_packages / _FLOAT8
     for name in list(_source_files(workspace, ("tensorflow", "third_party", "deps"))):
         if name not in links and (workspace / name).is_symlink():

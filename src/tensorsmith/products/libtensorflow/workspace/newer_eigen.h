@@ -1,0 +1,16 @@
+// Lets the kernels compile with Eigen 5, which is newer than the one that the tree pins.
+
+#ifndef TENSORSMITH_NEWER_EIGEN_H_
+#define TENSORSMITH_NEWER_EIGEN_H_
+
+#include "unsupported/Eigen/CXX11/Tensor"
+
+// Eigen 5 refuses a mutable TensorRef to a constant expression. The convolutions and poolings use theirs only
+// to read a shape.
+namespace Eigen {
+template <class Tensor>
+using ReadOnlyTensorRef = TensorRef<const Tensor>;
+}
+#define TensorRef ReadOnlyTensorRef
+
+#endif  // TENSORSMITH_NEWER_EIGEN_H_
