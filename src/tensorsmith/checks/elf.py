@@ -19,6 +19,7 @@ from tensorsmith.standalone import versions
 
 MAGIC = b"\x7fELF"
 _ARCHES = {"EM_X86_64": "x86_64", "EM_AARCH64": "aarch64", "EM_ARM": "arm", "EM_386": "i686"}
+_LOCAL = 0
 _GLOBAL = 1
 _FIRST_NAMED_VERSION = 2
 
@@ -126,7 +127,7 @@ def _read_symbols(binary: Binary, elf: Any, sections: dict[str, Any]) -> None:
     tied = struct.unpack(f"{order}{len(raw) // 2}H", raw)
     for index, (start, info, section) in enumerate(entries):
         name = names[start : names.index(b"\0", start)]
-        if section:
+        if section and info >> 4 != _LOCAL:  # gold leaves hidden thread-local variables in the table
             binary.defined.add(name)
         elif info >> 4 == _GLOBAL and (not tied or tied[index] < _FIRST_NAMED_VERSION):
             binary.undefined.add(name)
