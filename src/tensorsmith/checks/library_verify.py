@@ -165,7 +165,7 @@ def bind_own_compilers(ctx: Context, installed: Sequence[Installed]) -> None:
 def verify_installed(ctx: Context, installed: Installed, setting: Setting) -> Iterator[Verification]:
     """Check one library with the compilers that `ctx` has. A client that cannot be built is a failed check."""
     for action in client_actions(installed.product, installed.library, setting, static=installed.has_static):
-        ctx.activity(action.describe())
+        (ctx.log if action.minor else ctx.activity)(action.describe())
         if isinstance(action, RunClient):
             yield action.check(ctx)
             continue
