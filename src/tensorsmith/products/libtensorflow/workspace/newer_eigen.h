@@ -13,4 +13,9 @@ using ReadOnlyTensorRef = TensorRef<const Tensor>;
 }
 #define TensorRef ReadOnlyTensorRef
 
+// Eigen 5 has one trait for all ways of rounding. Round, FloorDiv and FloorMod ask for the older ones.
+#define HasCeil HasRound
+#define HasFloor HasRound
+#define HasRint HasRound
+
 #endif  // TENSORSMITH_NEWER_EIGEN_H_
