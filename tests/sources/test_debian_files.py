@@ -19,7 +19,7 @@ from tensorsmith.standalone.lite import pins
 from tensorsmith.store.debian import archive as debian_archive
 from tensorsmith.store.debian import source_of
 from tensorsmith.system.context import Context
-from tests.support.archives import commit, content
+from tests.support.archives import commit, content, write
 
 RELEASE = "2.14.1"
 # Half of the files, left out to save time.
@@ -30,9 +30,10 @@ _DECLARATION = re.compile(r"(?:FetchContent_Declare|ExternalProject_Add)\(\s*([\
 def debians_dependencies(cache, folder, machine="x86_64"):
     """A context whose DEPS is to be `folder`, and the action that fills it from Debian."""
     ctx = Context(cache, {"work": str(folder.parent), "cache": str(cache.root)}, sources="distro")
-    for placeholder, value in ((DEPS, folder), (SOURCE, folder / "no tree"), (ORIGIN, "distro")):
+    tree = write(folder.with_name("version only"), {"tensorflow/tf_version.bzl": f'TF_VERSION = "{RELEASE}"'})
+    for placeholder, value in ((DEPS, folder), (SOURCE, tree), (ORIGIN, "distro")):
         ctx.bind(placeholder, value)
-    return ctx, LiteDependencies("distro", machine, RELEASE)
+    return ctx, LiteDependencies("distro", machine)
 
 
 class Upstream:

@@ -131,5 +131,5 @@ def test_something_gone_from_the_build_environment(real_cache, tmp_path, removed
     ctx.bind(placeholders.ENV_BIN, environment.bin)
     ctx.bind(placeholders.HOST_PATH, os.defpath)
     with pytest.raises(StepError, match=removed) as raised:
-        Runner(tmp_path, ctx).run(next(step for step in plan.steps if step.name == "canary"))
+        Runner(tmp_path, ctx, "tensorflow").run(next(step for step in plan.steps if step.name == "canary"))
     assert raised.value.findings[0].cause == cause

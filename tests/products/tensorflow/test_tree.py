@@ -81,8 +81,8 @@ def test_cpu(configure, tree, monkeypatch):
 def test_cuda_and_a_capability_that_configure_would_swap(configure):
     written = configure(replace(choices("2.14.1"), **CUDA))
     assert assignments(written)["TF_CUDA_COMPUTE_CAPABILITIES"] == "sm_75,compute_75,sm_90,compute_90"
-    with pytest.raises(TensorsmithError, match="Invalid compute capability: 86"):
-        configure(replace(choices("2.14.1"), **CUDA | {"gpu_archs": ("86",)}))
+    with pytest.raises(TensorsmithError, match="Invalid compute capability: sm_x"):
+        configure(replace(choices("2.14.1"), **CUDA | {"gpu_archs": ("x",)}))
 
 
 def test_every_choice_fits_the_tree_and_a_later_era_does_not(tree):

@@ -84,7 +84,7 @@ def provide(cache, *, whole=False):
 
 
 def _parts(ctx, scratch, whole):
-    cmake = dict(distro.lite_dependencies(VERSION).packages)
+    cmake = distro.table().releases[VERSION].lite
     sources = {name: cmake[other] for name, other in SHARED_WITH_CMAKE.items()} | {"pybind11": PYBIND11}
     parts = {name: _source(ctx, package, scratch / name) for name, package in sources.items()}
     for packages in BINARIES:

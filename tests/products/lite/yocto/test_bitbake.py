@@ -86,7 +86,7 @@ def test_kas_accepts_every_file(export, tools, tmp_path):
     assert loaded.returncode == 0, loaded.stderr
     for config in json.loads(loaded.stdout)[:-1]:
         repositories = [row for row in config["repos"].values() if "url" in row]
-        assert len(repositories) >= 3 and all(len(row.commit) == 40 for row in repositories)
+        assert len(repositories) >= 3 and all(len(row["commit"]) == 40 for row in repositories)
     (folders[0] / "kas.yml").write_text((folders[0] / "kas.yml").read_text().replace("branch:", "twig:"))
     assert run(tools / "python", "-c", LOAD_KAS, folders[0] / "kas.yml").returncode
 
@@ -269,7 +269,7 @@ def test_the_catalogs_pins_are_the_trees(tree_files):
             found[pin.name] = (*((pin.url, pin.ref) if pin.ref else hosted_archive(pin.url)), pin.by_variable)
     assert listed.keys() - found.keys() == {"fp16", "fxdiv", "psimd"}  # pinned by XNNPACK and FP16
     assert found == {
-        name: (row.url, row.get("tag", row.commit), row.get("by_variable", False))
+        name: (row.url, row.tag or row.commit, row.by_variable)
         for name, row in listed.items()
         if name in found
     }
