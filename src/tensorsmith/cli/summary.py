@@ -117,8 +117,7 @@ def _short_reason(choices: Choices, row: SummaryRow) -> str:
 
 def _show_outlook(choices: Choices, out: Output, basis: str = "") -> None:
     estimate = choices.estimate
-    low, high = estimate.minutes
-    time = f"{low / 60:.1f} to {high / 60:.1f} hours" if high > 120 else f"{low} to {high} minutes"
+    time = estimate.time_in_words
     memory, disk = ("{:g} to {:g} GiB".format(*span) for span in (estimate.memory_gib, estimate.disk_gib))
     out.labelled("Estimate: ", f"{time}, {memory} of memory, {disk} of disk. {basis}".strip(), "bold")
     out.labelled("Proof:    ", f"{_PROOFS[choices.proof]} {sentence(dict(choices.reasons)['proof'])}", "bold")

@@ -191,8 +191,7 @@ class Search:
             self.passed_over.append(Finding("no-plan", "warning", error.message, error.fix))
             return None
         choices = plan.choices
-        low, high = choices.estimate.minutes
-        time = f"{low / 60:.1f} to {high / 60:.1f} hours" if high > 120 else f"{low} to {high} minutes"
+        time = choices.estimate.time_in_words
         what = f"a build of {choices.product} {choices.version}"
         why = f"It takes {what} for this machine, which should last {time}."
         python = versions.series(choices.python.version)

@@ -64,6 +64,12 @@ class Estimate:
     disk_gib: tuple[float, float] = (0, 0)
     basis: str = ""
 
+    @property
+    def time_in_words(self) -> str:
+        """Such as `3 to 10 minutes` or `1.0 to 3.2 hours`."""
+        low, high = self.minutes
+        return f"{low / 60:.1f} to {high / 60:.1f} hours" if high > 120 else f"{low} to {high} minutes"
+
     def to_json(self) -> dict[str, Any]:
         """The form that `--json` prints."""
         return {
