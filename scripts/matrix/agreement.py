@@ -63,11 +63,18 @@ def differences(ours: Outputs, official: Outputs) -> Iterator[str]:
         if actual is None or (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
             yield f"{name} is missing, or has another shape or type"
             continue
+        if " plain " in name and expected.dtype == np.float32:
+            actual, expected = _clamped_as_nan(actual), _clamped_as_nan(expected)
         actual, allowed = actual.astype(float), _allowed(name, expected)
         wrong = ~np.isclose(actual, expected, rtol=0, atol=allowed, equal_nan=True)
         if wrong.any():
             error = np.abs(actual[wrong] - expected[wrong]).max()
             yield f"{name} is off by {error:.3g}, where {allowed:.3g} is allowed"
+
+
+def _clamped_as_nan(values: np.ndarray) -> np.ndarray:
+    """The built-in kernels clamp to the largest float. Whether a NaN survives that depends on the compiler."""
+    return np.where(np.abs(values) == np.finfo(np.float32).max, np.nan, values)
 
 
 def _allowed(name: str, expected: np.ndarray) -> float:

@@ -10,6 +10,8 @@ from tensorsmith import api
 
 CASES = {case.name: case for case in all_cases()}
 
+LARGEST = np.finfo(np.float32).max
+
 
 def passed(case):
     plan = api.plan(api.Request("lite", "2.14.1", **case.choices))
@@ -53,6 +55,9 @@ def test_written_rows_read_back_and_reach_the_manual(monkeypatch, tmp_path):
         ("ADD-float32", np.float32([100.01, np.inf]), np.float32([100, np.inf]), False),
         ("ADD-float32", np.float32([100, np.nan]), np.float32([100, np.inf]), False),
         ("ADD-float32", np.float32([[1]]), np.float32([1]), False),
+        ("CONV-float32 plain 0", np.float32([1, np.nan]), np.float32([1, LARGEST]), True),
+        ("CONV-float32 plain 0", np.float32([2, np.nan]), np.float32([1, LARGEST]), False),
+        ("CONV-float32 delegate 0", np.float32([1, np.nan]), np.float32([1, LARGEST]), False),
         ("ADD-int8", np.int8([127]), np.int8([125]), True),
         ("ADD-int8", np.int8([127]), np.int8([-128]), False),
         ("ARG_MAX-int8", np.int32([4]), np.int32([3]), False),
