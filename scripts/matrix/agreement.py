@@ -22,6 +22,8 @@ OFFICIAL = "tflite-runtime==2.14.0"
 # Float results may differ by a share of the largest one: little, unless the model quantises its activations as
 # it runs. Kernels round int8 either way, which moves one operator by a step or two and adds up in a network.
 FLOAT_SHARE, DYNAMIC_SHARE, OPERATOR_STEPS, NETWORK_STEPS = 2e-5, 0.02, 2, 12
+# 32-bit Arm has no vector division, so the built-in LOGISTIC and TANH refine an estimate, to about 16 bits.
+ARMV7_FLOAT_SHARE = 1e-4
 
 Outputs = Mapping[str, np.ndarray]
 
@@ -32,10 +34,10 @@ class Reference:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def check(self, python: Sequence[str], env: Mapping[str, str] | None, folder: Path) -> str:
+    def check(self, python: Sequence[str], env: Mapping[str, str] | None, folder: Path, arch: str) -> str:
         """Run the models under a Python that imports the wheel and can read `folder`. Say what agreed."""
         shutil.copytree(self._models, folder / "models")
-        if found := list(differences(_outputs(python, env, folder / "models"), self._official)):
+        if found := list(differences(_outputs(python, env, folder / "models"), self._official, arch)):
             raise CaseError(f"{len(found)} outputs differ from those of {OFFICIAL}: {'; '.join(found[:5])}")
         return f"{len(self._official)} outputs agree with {OFFICIAL}"
 
@@ -56,7 +58,7 @@ class Reference:
         return _outputs([str(environment.python)], None, self._models)
 
 
-def differences(ours: Outputs, official: Outputs) -> Iterator[str]:
+def differences(ours: Outputs, official: Outputs, arch: str) -> Iterator[str]:
     """Describe each output that is missing, or differs by more than its precision allows."""
     for name, expected in official.items():
         actual = ours.get(name)
@@ -65,7 +67,7 @@ def differences(ours: Outputs, official: Outputs) -> Iterator[str]:
             continue
         if " plain " in name and expected.dtype == np.float32:
             actual, expected = _clamped_as_nan(actual), _clamped_as_nan(expected)
-        actual, allowed = actual.astype(float), _allowed(name, expected)
+        actual, allowed = actual.astype(float), _allowed(name, expected, arch)
         wrong = ~np.isclose(actual, expected, rtol=0, atol=allowed, equal_nan=True)
         if wrong.any():
             error = np.abs(actual[wrong] - expected[wrong]).max()
@@ -77,10 +79,12 @@ def _clamped_as_nan(values: np.ndarray) -> np.ndarray:
     return np.where(np.abs(values) == np.finfo(np.float32).max, np.nan, values)
 
 
-def _allowed(name: str, expected: np.ndarray) -> float:
+def _allowed(name: str, expected: np.ndarray, arch: str) -> float:
     if expected.dtype.kind == "f":
         largest = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
-        return largest * (DYNAMIC_SHARE if "dynamic" in name else FLOAT_SHARE)
+        if "dynamic" in name:
+            return largest * DYNAMIC_SHARE
+        return largest * (ARMV7_FLOAT_SHARE if arch == "armv7l" and " plain " in name else FLOAT_SHARE)
     if expected.dtype.kind == "b" or expected.dtype.itemsize > 1:
         return 0
     return NETWORK_STEPS if name.startswith("mobilenet") else OPERATOR_STEPS

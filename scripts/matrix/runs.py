@@ -59,18 +59,18 @@ def full_build(case: Case, folder: Path, log: Path, reference: Reference) -> Pas
         raise CaseError("The wheel was built, but this machine could not verify it.")
 
     wheel = Path(result["wheel"])
+    arch = wheel.stem.partition("-linux_")[2]
     if board := case.choices.get("board"):
         ctx = Context(Cache(), sources="distro")
         with emulated.installed(ctx, wheel_file.read(wheel), probe(), boards.board(board)) as python:
-            agreed = reference.check([*python.launcher, python.path], python.variables(), folder)
+            agreed = reference.check([*python.launcher, python.path], python.variables(), folder, arch)
     else:
         with zipfile.ZipFile(wheel) as archive:
             archive.extractall(folder / "site")
         command = [*launcher, "env", f"PYTHONPATH={folder / 'site'}", _python_of(Path(result["work"]))]
-        agreed = reference.check(command, None, folder)
+        agreed = reference.check(command, None, folder, arch)
     checks = sum(check["counts"]["passed"] for check in verified)
     compiler = "{origin} {name} {version}".format_map(result["plan"]["compiler"])
-    arch = wheel.stem.partition("-linux_")[2]
     origin = json.loads(Path(result["lock"]).read_bytes())["inputs"]["xnnpack"]["origin"]
     return Passed(
         result["plan"],

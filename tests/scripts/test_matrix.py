@@ -65,4 +65,14 @@ def test_written_rows_read_back_and_reach_the_manual(monkeypatch, tmp_path):
     ],
 )
 def test_outputs_agree_only_within_their_precision(name, ours, official, agrees):
-    assert (not list(agreement.differences({name: ours}, {name: official}))) == agrees
+    assert (not list(agreement.differences({name: ours}, {name: official}, "x86_64"))) == agrees
+
+
+@pytest.mark.parametrize(
+    ("mode", "arch", "agrees"),
+    [("plain", "armv7l", True), ("delegate", "armv7l", False), ("plain", "aarch64", False)],
+)
+def test_only_the_built_in_kernels_of_32_bit_arm_may_estimate_a_division(mode, arch, agrees):
+    name = f"LOGISTIC-float32 {mode} 0"
+    found = agreement.differences({name: np.float32([1.00005])}, {name: np.float32([1])}, arch)
+    assert (not list(found)) == agrees
