@@ -73,6 +73,20 @@ def test_an_index_that_is_set_for_uv_is_used(ctx, environment, lite, tmp_path, m
     assert list(environment.glob("lib/*/site-packages/helper.py"))
 
 
+@pytest.mark.parametrize("variable", ["PIP_TARGET", "PIP_PREFIX", "PIP_ROOT"])
+@pytest.mark.parametrize("way", ["install", "build --install"])
+def test_pips_variables_do_not_divert_the_files(ctx, index, environment, lite, monkeypatch, way, variable):
+    monkeypatch.setenv(variable, str(elsewhere := index.with_name("elsewhere")))
+    wheel = make_wheel(index, lite, name="tflite_runtime")
+    if way == "install":
+        pass_every_check(monkeypatch)
+        api.install(wheel)
+    else:
+        install(ctx, wheel, str(environment / "bin/python"), [], [])
+    assert list(environment.glob("lib/*/site-packages/tflite_runtime/interpreter.py"))
+    assert not elsewhere.exists()
+
+
 def test_another_python_without_pip_gets_a_pip_made_for_it(ctx, index, environment, tmp_path, monkeypatch):
     """tensorsmith's own pip may refuse an old Python. The one in the index only notes its arguments."""
     notes = f"import sys; print(*sys.argv, file=open({str(tmp_path / 'ran')!r}, 'a'))"

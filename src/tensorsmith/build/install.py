@@ -53,10 +53,11 @@ def install(ctx: Context, wheel: Path, python: str, beside: Sequence[str], fetch
     pip = [python, "-m", "pip"] if has_pip else pypi.pip(ctx, pypi.interpreter(python))
     links = dict.fromkeys(f"--find-links={file.parent.as_uri()}" for file in fetched)
     command = [*pip, "install", *links, str(wheel)]
+    env = pypi.for_install(os.environ | pypi.user_settings())
     try:
-        if process.run([*command, "--no-index", *beside], check=ctx.offline).returncode != 0:
-            process.run([*command, *beside], env=os.environ | pypi.user_settings())
-        process.run([*command, "--no-index", "--force-reinstall", "--no-deps"])
+        if process.run([*command, "--no-index", *beside], env=env, check=ctx.offline).returncode != 0:
+            process.run([*command, *beside], env=env)
+        process.run([*command, "--no-index", "--force-reinstall", "--no-deps"], env=env)
     except CommandError as error:
         message = f"The wheel is ready in {wheel.parent}, but pip could not install it into {python}."
         raise CommandError(

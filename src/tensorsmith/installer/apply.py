@@ -21,8 +21,6 @@ from tensorsmith.store import conda, packages, pypi
 from tensorsmith.system.context import Context
 from tensorsmith.toolchain import python as pythons
 
-_ELSEWHERE = ("PIP_TARGET", "PIP_PREFIX", "PIP_ROOT")  # settings that would send the files to another place
-
 
 def apply(
     ctx: Context, route: Route, destination: Destination, here: Host
@@ -69,7 +67,7 @@ def _create(ctx: Context, route: Route, prefix: Path, base: Path | None, here: H
 
 def _install_with_pip(ctx: Context, route: Route, environment: Environment) -> None:
     program = pypi.pip(ctx, environment.python)
-    settings = {name: value for name, value in pypi.user_settings().items() if name not in _ELSEWHERE}
+    settings = pypi.for_install(pypi.user_settings())
     with packages.scratch(ctx, f"install-{digest(str(environment.prefix))}") as scratch:
         settings |= {
             "PIP_REQUIRE_VIRTUALENV": "0",

@@ -9,7 +9,7 @@ import os
 import re
 import sys
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -134,6 +134,12 @@ def user_settings() -> dict[str, str]:
     if index := os.environ.get("UV_DEFAULT_INDEX") or os.environ.get("UV_INDEX_URL"):
         settings.setdefault("PIP_INDEX_URL", re.sub(r"^[\w.-]+=", "", index))  # uv also takes NAME=URL
     return settings
+
+
+def for_install(env: Mapping[str, str]) -> dict[str, str]:
+    """The variables of `env`, less those that would make pip install outside the environment that runs it."""
+    elsewhere = ("PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_USER")
+    return {name: value for name, value in env.items() if name not in elsewhere}
 
 
 def _merged(requirements: Sequence[str], python: Interpreter) -> list[str]:
