@@ -3,6 +3,7 @@
 `./run` imports this under the system's Python, so it has to work on Python 3.6.
 """
 
+import contextlib
 import os
 import platform
 import shutil
@@ -117,7 +118,9 @@ def _pip_from_apt(folder: Path) -> List[str]:
     print("Fetching pip with apt", file=sys.stderr)
     (folder / "lists/partial").mkdir(parents=True, exist_ok=True)
     apt = ["apt-get", "-o", f"Dir::State::Lists={folder / 'lists'}", "-o", f"Dir::Cache={folder}"]
-    call([*apt, "update"])
+    # One broken source fails the update. The download tells whether it was a source that matters.
+    with contextlib.suppress(SetUpError):
+        call([*apt, "update"])
     if sys.version_info >= (3, 10):
         call([*apt, "download", "python3-pip-whl"], cwd=folder)
     else:

@@ -36,6 +36,16 @@ def test_without_venv_pip_apt_or_uv_one_command_is_printed(tmp_path, monkeypatch
     assert str(error.value).endswith(bootstrap.INSTALL_UV)
 
 
+def test_a_broken_apt_source_does_not_stop_the_download_of_pip(tmp_path, monkeypatch):
+    # Stands in for an apt whose update fails and whose download then says what it lacks.
+    apt = tmp_path / "apt-get"
+    apt.write_text('#!/bin/sh\ncase "$*" in *update) echo bad source;; *) echo no package;; esac\nexit 100\n')
+    apt.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(bootstrap.SetUpError, match="no package"):
+        bootstrap._pip_from_apt(tmp_path / "apt")
+
+
 @pytest.fixture
 def run_with(real_cache, tmp_path):
     """Start a fresh copy of the project under one of conda-forge's Pythons, with no other on PATH."""
