@@ -1,6 +1,6 @@
 """Print kernels.ini, the table of the portable runtime's kernels, for a TensorFlow tree.
 
-Usage: python -m scripts.portable_kernels TREE > src/tensorsmith/products/libtensorflow/portable/kernels.ini
+Usage: python -m scripts.portable_kernels TREE > src/tensorsmith/products/libtensorflow/workspace/kernels.ini
 
 The files are those of upstream's :portable_tensorflow_kernels. Which operators a file registers is read from
 the C preprocessor's output, because most registrations are made by macros. What a file needs at link time is
