@@ -86,7 +86,7 @@ def measure(folder: Path, second_python: str) -> tuple[list[tuple[str, Measured,
     rows: list[tuple[str, Measured, float | None]] = []
     rows.append(("`--plain`, cold", build(cache, folder / "plain", "--plain"), None))
     shutil.rmtree(cache)
-    rows.append(("Cold", build(cache, folder / "tuned"), 0.4))
+    rows.append(("Cold", build(cache, folder / "tuned"), 0.35))
     jobs = mean_jobs(rows[1][1].work)
     rows.append(("Repeat, nothing changed", build(cache, folder / "tuned"), 0.03))
     rows.append(
@@ -115,11 +115,9 @@ def main() -> int:
             options.keep.mkdir(parents=True)
         rows, jobs = measure((options.keep or Path(temporary)).absolute(), options.second_python)
         plain = rows[0][1].cpu
-        print(
-            "| Build | CPU s | Ratio | Target | Wall s | Peak MB | Wheel MB |\n|---|--:|--:|--:|--:|--:|--:|"
-        )
-        for name, run, target in rows:
-            times = f"{run.cpu:.1f} | {run.cpu / plain:.3f} | {target or ''} | {run.wall:.0f}"
+        print("| Build | CPU s | Ratio | Wall s | Peak MB | Wheel MB |\n|---|--:|--:|--:|--:|--:|")
+        for name, run, _ in rows:
+            times = f"{run.cpu:.1f} | {run.cpu / plain:.3f} | {run.wall:.0f}"
             print(f"| {name} | {times} | {run.peak_mb:.0f} | {run.wheel.stat().st_size / 1e6:.2f} |")
     print(
         f"\nMemory limit: {MEMORY_MB} MB. Compilers running at once in the cold build: {jobs:.2f} on average."
