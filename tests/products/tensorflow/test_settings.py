@@ -170,6 +170,13 @@ def test_helper_programs_share_the_configuration_only_if_this_machine_can_run_th
     assert flag not in options(replace(old, bazel=Choice("bazel", "6.1.0", "download")))
 
 
+def test_pic_is_forced_only_where_the_analysis_showed_it_to_be_safe():
+    assert "--force_pic" in options(choices("2.14.1"))
+    assert "--force_pic" not in options(choices("2.15.1"))
+    cuda = {"cuda": Choice("cuda", "11.8", "download"), "cudnn": Choice("cudnn", "8.9.7", "conda")}
+    assert "--force_pic" not in options(choices("2.14.1", **cuda, cuda_compiler="nvcc", gpu_archs=("7.5",)))
+
+
 def test_mcpu_is_kept_from_xnnpack():
     arm = choices("2.19.1", target=Host("aarch64"), cpu_flags=("-mcpu=neoverse-n1",))
     assert [option for option in options(arm) if "mcpu" in option] == [
