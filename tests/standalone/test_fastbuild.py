@@ -29,8 +29,9 @@ add_custom_command(OUTPUT made.c COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_SOURCE
 add_library(parts STATIC ${parts} made.c)
 add_library(toy SHARED main.c)
 target_link_libraries(toy parts m)
-add_executable(tool EXCLUDE_FROM_ALL tool.c parts/c.c)
+add_executable(tool EXCLUDE_FROM_ALL tool.c plugin.c parts/c.c)
 target_link_libraries(tool parts)
+add_executable(forgetful EXCLUDE_FROM_ALL forgetful.c)
 """
 FILES = {
     "CMakeLists.txt": PROJECT,
@@ -39,6 +40,8 @@ FILES = {
     "__attribute__((weak)) int Py_Later(void);\n"
     "int total(void) { return a() + b() + c() + late() + made(); }\n",
     "tool.c": "int c(void), late(void);\nint main(void) { return c() + late() != 1100; }\n",
+    "forgetful.c": "int plugin(void);\nint main(void) { return plugin(); }\n",
+    "plugin.c": "int plugin(void) { return 0; }\n",
     "parts/a.c": "#define OWN 1\nstatic int same(void) { return OWN; }\nint a(void) { return same(); }\n",
     "parts/b.c": "#ifdef OWN\nint b(void) { return -1; }\n#else\nint b(void) { return TEN; }\n#endif\n",
     "parts/c.c": "static int same(void) { return 100; }\nint c(void) { return same(); }\n",
@@ -90,12 +93,14 @@ def test_a_static_library_and_a_program_are_made_of_the_modules_objects(tmp_path
     toy = Toy(tmp_path)
     assert toy.run().returncode == 0
     no_gpu = {"files": [], "flags": []}
-    library = {"folder": "out", "archive": "libtoy.a", "added": [], "programs": ["tool"], "gpu": no_gpu}
+    library = {"folder": "out", "archive": "libtoy.a", "added": [], "gpu": no_gpu}
+    library |= {"programs": ["tool", "forgetful"], "for_every_program": ["*/plugin.c"]}
     (toy.build / "rules.json").write_text(json.dumps(RULES | {"library": library}))
     ran = toy.run(module="fastbuild.static")
     assert ran.returncode == 0, ran.stdout + ran.stderr
     assert "Compiled fast/tool" in ran.stdout and "Compiled fast/parts" not in ran.stdout
     subprocess.run([toy.build / "out/bin/tool"], check=True)
+    subprocess.run([toy.build / "out/bin/forgetful"], check=True)
     symbols = subprocess.getoutput(f"nm '{toy.build}/out/libtoy.a'")
     assert {line.split()[-1] for line in symbols.splitlines() if " T " in line} == {
         "a",

@@ -50,6 +50,7 @@ def compile_step(choices: Choices, cross: Cross, *, tools: bool) -> Step:
         "archive": _STATIC,
         "added": [*data.added, *data.gpu.files],
         "programs": data.programs if tools else [],
+        "for_every_program": data.for_every_program,
         "gpu": {"files": data.gpu.files, "flags": data.gpu.flags},
     }
     actions = (Remove(BUILD / _BUILT), *fast_actions(choices, cross, rules, "static"))

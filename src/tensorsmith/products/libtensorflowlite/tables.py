@@ -34,6 +34,7 @@ class LiteLibraries(Row):
     """The files, symbols and headers of the libraries."""
 
     programs: tuple[str, ...]
+    for_every_program: tuple[str, ...]
     added: tuple[str, ...]
     exports: tuple[str, ...]
     headers: tuple[str, ...]

@@ -38,6 +38,13 @@ class StaticBuilder(Builder):
         ]
         programs = {name: graph.read(self.options.ninja, name, aliases) for name in rules["programs"]}
         own_files = {name: self._own_files(program, sources) for name, program in programs.items()}
+        common = [
+            source
+            for files in own_files.values()
+            for source in files
+            if groups.matches(source.path, rules["for_every_program"])
+        ]
+        own_files = {name: [*files, *common] for name, files in own_files.items()}
         self.pools = [
             [source for source in sources if source not in deferred and source not in added],
             added,
