@@ -18,4 +18,7 @@ using ReadOnlyTensorRef = TensorRef<const Tensor>;
 #define HasFloor HasRound
 #define HasRint HasRound
 
+// Eigen 5 has dropped this macro, which LeakyRelu uses.
+#define EIGEN_NO_THROW noexcept
+
 #endif  // TENSORSMITH_NEWER_EIGEN_H_

@@ -10,6 +10,14 @@
 
 namespace tensorsmith {
 
+// The linear algebra kernels name their class in parentheses, which only a function's type accepts.
+template <class Function>
+struct ParameterOf;
+template <class Kernel>
+struct ParameterOf<void(Kernel)> {
+  using type = Kernel;
+};
+
 template <class Kernel>
 tensorflow::OpKernel* NewKernel(tensorflow::OpKernelConstruction* context) {
   return new Kernel(context);
@@ -28,7 +36,8 @@ bool RegisterKernel(const char* class_name, Describe describe) {
 #undef REGISTER_KERNEL_BUILDER_IMPL_3
 #define REGISTER_KERNEL_BUILDER_IMPL_3(counter, op, builder, always, ...)                           \
   static const bool register_kernel_##counter TF_ATTRIBUTE_UNUSED = ::tensorsmith::RegisterKernel<  \
-      always || (SHOULD_REGISTER_OP(op) && SHOULD_REGISTER_OP_KERNEL(#__VA_ARGS__)), __VA_ARGS__>(  \
+      always || (SHOULD_REGISTER_OP(op) && SHOULD_REGISTER_OP_KERNEL(#__VA_ARGS__)),                \
+      ::tensorsmith::ParameterOf<void(__VA_ARGS__)>::type>(                                         \
       #__VA_ARGS__, [] { return builder.Build(); });
 
 #endif  // TENSORSMITH_ONLY_USED_TYPES_H_
