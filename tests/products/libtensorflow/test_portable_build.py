@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import tarfile
 import time
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +15,29 @@ import pytest
 
 from scripts import portable_kernels
 from tensorsmith.products import libtensorflow
+from tests.products.libtensorflow import front_end
+from tests.support import faults
 from tests.support.graphs import FLOAT, frozen, node
 from tests.support.real_builds import TENSORSMITH, finished
 
 PROGRAMS = Path(__file__).with_name("programs")
 BUILD = (*TENSORSMITH, "build", "libtensorflow", "--sources", "distro")
 MEMORY_MB = 6 * 1024
+# Warnings are off in this build, so none can be planted as an error.
+PLANTED = {
+    "units/kernels/softplus_op.cc": "missing-std-header",
+    "units/kernels/tensor_list_util.cc": "compiler-flag-unsupported",
+    "units/kernels/reverse_op.cc": "compiler-crash",
+    "units/kernels/conv_grad_shape_utils.cc": "out-of-memory",
+}
+LACKS_A_HEADER = """\
+--- a/tensorflow/core/kernels/softplus_op.cc
++++ b/tensorflow/core/kernels/softplus_op.cc
+@@ -31,2 +31,3 @@
+ typedef Eigen::ThreadPoolDevice CPUDevice;
++typedef std::regex Planted;
+ typedef Eigen::GpuDevice GPUDevice;
+"""
 
 
 @pytest.mark.real
@@ -51,10 +70,27 @@ def objects(work):
     return {path: path.stat().st_mtime_ns for path in work.glob("portable/bazel-bin/_objs/*/*.o")}
 
 
+def planted_faults(folder):
+    """The options that plant the faults of PLANTED."""
+    (folder / "header.patch").write_text(LACKS_A_HEADER)
+    flags = faults.flags_by_file(folder)
+    by_unit = {
+        "tensor_list_util": flags["flag.cc"],
+        "conv_grad_shape_utils": flags["memory.cc"],
+        "reverse_op": flags["crash.cc"],
+    }
+    options = [f"--patch={folder / 'header.patch'}", "--bazel-arg=--subcommands"]
+    for unit, words in by_unit.items():
+        listed = ",".join(word.replace(",", "\\,") for word in words)
+        options.append(f"--bazel-arg=--per_file_copt=units/kernels/{unit}.cc@{listed}")
+    return options
+
+
 @pytest.fixture(scope="module")
 def built(models, tmp_path_factory):
-    """The result of a build that was killed halfway and run again, and the objects that it had at the kill."""
-    command = [*BUILD, "--memory", f"{MEMORY_MB}M", "--out", tmp_path_factory.mktemp("dist"), "--ops-from"]
+    """The result of a faulty build that was killed halfway and run again, and its object count at the kill."""
+    command = [*BUILD, "--memory", f"{MEMORY_MB}M", "--out", tmp_path_factory.mktemp("dist")]
+    command += [*planted_faults(tmp_path_factory.mktemp("faults")), "--ops-from"]
     command += [models / row["path"] for row in json.loads((models / "models.json").read_text())]
     work = Path(finished([*command, "--until", "canary"])["work"])
     for path in objects(work):
@@ -88,8 +124,19 @@ def test_a_killed_build_goes_on_and_stays_within_its_memory(built):
     report = json.loads(Path(result["lock"]).read_text())["checks"]["bazel //:libtensorflow.so"]
     units = len(list(Path(result["work"]).glob("portable/units/*/*.cc")))
     other_actions = 10  # two sources that are no units, the generators, and the links
-    assert report["actions"].get("local", 0) <= units - done_before + other_actions
+    log = Path(result["work"], "logs/compile.log").read_text()
+    each_try = re.findall(r"(?m)^INFO: \d+ process.* (\d+) local", log)
+    assert 0 < sum(map(int, each_try)) <= units - done_before + other_actions
     assert report["peak_memory_mb"] <= MEMORY_MB
+
+
+@pytest.mark.slow
+def test_planted_faults_are_mended_and_no_other_file_is_compiled_twice(built):
+    result, _ = built
+    assert {file: mend["cause"] for mend in result["mends"] for file in mend["files"]} == PLANTED
+    log = Path(result["work"], "logs/compile.log").read_text()
+    compiles = Counter(re.findall(r"(?m)^SUBCOMMAND: .*'Compiling (\S+)'", log))
+    assert {file for file, count in compiles.items() if count > 1} == set(PLANTED)
 
 
 @pytest.mark.slow
@@ -105,6 +152,12 @@ def test_the_results_are_tensorflows(models, run_model):
 
 @pytest.mark.slow
 def test_an_operator_that_was_left_out_is_named(run_model, tmp_path):
-    model = frozen(tmp_path / "g.pb", node("Softplus", T=FLOAT))
+    model = frozen(tmp_path / "g.pb", node("Softsign", T=FLOAT))
     done = subprocess.run([run_model, model, "x:0", "y:0"], capture_output=True, text=True, check=False)
-    assert done.returncode == 1 and "Op type not registered 'Softplus'" in done.stderr
+    assert done.returncode == 1 and "Op type not registered 'Softsign'" in done.stderr
+
+
+@pytest.mark.slow
+def test_every_other_kernel_file_passes_the_compilers_front_end(built, tmp_path):
+    failures = front_end.failures(Path(built[0]["work"]), tmp_path)
+    assert list(failures) == ["tensorflow/core/kernels/softplus_op.cc"], "only the planted fault"

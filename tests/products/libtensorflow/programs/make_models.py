@@ -1,4 +1,4 @@
-"""Write two models, with inputs and TensorFlow's outputs for them, into a folder. Runs under TensorFlow 2.14.
+"""Write some models, with inputs and TensorFlow's outputs for them, into a folder. Runs under TensorFlow 2.14.
 
 Usage: make_models.py FOLDER
 
@@ -32,46 +32,88 @@ def randomised(model):
     return model
 
 
-def frozen(folder):
-    """Keras's MobileNet, as a frozen graph."""
-    shape = (2, 64, 64, 3)
+def mobilenet(image):
     features = tf.keras.applications.MobileNet(
-        shape[1:], 0.25, weights=None, include_top=False, pooling="avg"
+        image.shape[1:], 0.25, weights=None, include_top=False, pooling="avg"
     )
-    model = tf.keras.Sequential([features, layers.Dense(10)])
-    function = tf.function(randomised(model)).get_concrete_function(tf.TensorSpec(shape, name="image"))
+    return layers.Dense(10)(features(image))
+
+
+def classifier(image):
+    x = layers.BatchNormalization()(layers.Conv2D(8, 3, activation="relu")(image))
+    x = layers.Dropout(0.2)(layers.Flatten()(layers.MaxPooling2D()(x)))
+    return layers.Dense(5, activation="softmax")(layers.Dense(16, activation="tanh")(x))
+
+
+def segmenter(image):
+    skip = layers.SeparableConv2D(6, 3, padding="same", activation="swish")(image)
+    x = layers.Conv2D(8, 3, padding="same", dilation_rate=2)(layers.AveragePooling2D()(skip))
+    up = layers.Conv2DTranspose(4, 3, strides=2, padding="same", activation="elu")(layers.LeakyReLU()(x))
+    resized = layers.UpSampling2D(interpolation="bilinear")(x)
+    return layers.Conv2D(2, 1, activation="sigmoid")(layers.Concatenate()([skip, up, resized]))
+
+
+def recurrent(numbers):
+    words = tf.cast(tf.minimum(tf.abs(numbers) * 10, 29), tf.int32)
+    x = layers.Embedding(30, 8, mask_zero=True)(words)
+    x = layers.Bidirectional(layers.LSTM(6, return_sequences=True))(x)
+    return layers.Dense(4)(layers.GRU(5)(x))
+
+
+def transformer(tokens):
+    x = layers.LayerNormalization()(
+        tokens + layers.MultiHeadAttention(2, 4)(tokens, tokens, use_causal_mask=True)
+    )
+    x = layers.Dense(8, activation="gelu")(x)
+    return layers.Dense(3)(layers.GlobalMaxPooling1D()(x))
+
+
+def keyword_spotter(samples):
+    spectrum = tf.math.log(tf.abs(tf.signal.stft(samples, 64, 32)) + 1)
+    scores = layers.GlobalAveragePooling1D()(layers.Conv1D(6, 3, activation="softplus")(spectrum))
+    return tf.math.top_k(scores, 3).values
+
+
+def whitener(rows):
+    covariance = tf.matmul(rows, rows, transpose_a=True) + tf.eye(3)
+    positions = tf.range(tf.cast(tf.shape(rows)[-1], tf.float32))
+    return tf.matmul(rows, tf.linalg.inv(tf.linalg.cholesky(covariance))) + positions
+
+
+def freeze(model, path, shape):
+    """Write a frozen graph, and return the names of its input and output."""
+    function = tf.function(model).get_concrete_function(tf.TensorSpec(shape, name="input"))
     graph = convert_variables_to_constants_v2(function)
-    (folder / "mobilenet.pb").write_bytes(graph.graph.as_graph_def().SerializeToString())
-    return "mobilenet.pb", model, shape, graph.inputs[0].name, graph.outputs[0].name
+    path.write_bytes(graph.graph.as_graph_def().SerializeToString())
+    return graph.inputs[0].name, graph.outputs[0].name
 
 
-def saved(folder):
-    """A Keras classifier as a SavedModel, with variables and functions."""
-    shape = (3, 16, 16, 2)
-    model = tf.keras.Sequential(
-        [
-            layers.Input(shape[1:]),
-            layers.Conv2D(8, 3, activation="relu"),
-            layers.BatchNormalization(),
-            layers.MaxPooling2D(),
-            layers.Flatten(),
-            layers.Dropout(0.2),
-            layers.Dense(16, activation="tanh"),
-            layers.Dense(5, activation="softmax"),
-        ]
-    )
-    randomised(model).save(folder / "classifier")
-    meta_graph = saved_model_utils.get_meta_graph_def(str(folder / "classifier"), "serve")
-    signature = meta_graph.signature_def["serving_default"]
+def save(model, path, shape):
+    """Write a SavedModel, with variables and functions, and return the names of its input and output."""
+    model.save(path)
+    signature = saved_model_utils.get_meta_graph_def(str(path), "serve").signature_def["serving_default"]
     (fed,), (fetched,) = signature.inputs.values(), signature.outputs.values()
-    return "classifier", model, shape, fed.name, fetched.name
+    return fed.name, fetched.name
+
+
+MODELS = (
+    ("mobilenet.pb", mobilenet, freeze, (2, 64, 64, 3)),
+    ("classifier", classifier, save, (3, 16, 16, 2)),
+    ("segmenter.pb", segmenter, freeze, (1, 16, 16, 3)),
+    ("recurrent", recurrent, save, (2, 7)),
+    ("transformer", transformer, save, (2, 5, 8)),
+    ("keyword_spotter.pb", keyword_spotter, freeze, (2, 400)),
+    ("whitener.pb", whitener, freeze, (2, 6, 3)),
+)
 
 
 def main(folder):
     tf.keras.utils.set_random_seed(7)
     rows = []
-    for make in (frozen, saved):
-        path, model, shape, fed, fetched = make(folder)
+    for path, network, write, shape in MODELS:
+        first = layers.Input(shape[1:])
+        model = randomised(tf.keras.Model(first, network(first)))
+        fed, fetched = write(model, folder / path, shape)
         values = random.normal(size=shape).astype(np.float32)
         values.tofile(folder / f"{path}.input")
         model(values).numpy().tofile(folder / f"{path}.output")
