@@ -9,11 +9,10 @@ from __future__ import annotations
 import fnmatch
 import os
 import re
-import struct
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from . import archive, files, versions
+from . import archive, elf, files, versions
 from .errors import UsageError
 from .session import Session
 
@@ -117,30 +116,6 @@ def macro(header: Path, name: str) -> int | None:
     return int(match.group(1)) if match else None
 
 
-def soname(library: Path) -> str | None:
-    """The name that a 64-bit ELF library is loaded by; None for any other file, or one cut short."""
-    with library.open("rb") as file:
-
-        def read(offset: int, layout: str) -> tuple[int, ...]:
-            file.seek(offset)
-            return struct.unpack(layout, file.read(struct.calcsize(layout)))
-
-        if file.read(6) != b"\x7fELF\x02\x01":
-            return None
-        try:
-            (table,), (size, count) = read(32, "<Q"), read(54, "<HH")
-            segments = [read(table + index * size, "<I4xQQ8xQ") for index in range(count)]
-            start, length = next((offset, length) for kind, offset, _, length in segments if kind == 2)
-            tags = {pair[0]: pair[1] for pair in (read(at, "<qQ") for at in range(start, start + length, 16))}
-            if 14 not in tags:  # DT_SONAME, an offset into the strings at DT_STRTAB
-                return library.name
-            at = tags[5] + tags[14]
-            file.seek(next(at - va + off for kind, off, va, n in segments if kind == 1 and va <= at < va + n))
-        except (struct.error, StopIteration, KeyError):
-            return None
-        return file.read(256).split(b"\0")[0].decode(errors="replace")
-
-
 def link_libraries(paths: Iterable[Path], out: Path, version: Sequence[int] = ()) -> None:
     """Make the chain libx.so -> soname -> file for each library, whatever its copies are called.
 
@@ -154,7 +129,7 @@ def link_libraries(paths: Iterable[Path], out: Path, version: Sequence[int] = ()
             link(path, out / path.name)
             continue
         real = path.resolve()
-        name = soname(real) if real.is_file() else None
+        name = elf.soname(real) if real.is_file() else None
         own = max(versions.found_in(each.partition(".so")[2]) for each in (real.name, name or ""))
         if name and versions.agree(_dotted(own), _dotted(version)):
             rank = (not version and path.name == f"{stem}.so" and path.is_symlink(), own)
