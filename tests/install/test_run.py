@@ -2,6 +2,7 @@
 
 import ast
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -44,6 +45,19 @@ def test_a_broken_apt_source_does_not_stop_the_download_of_pip(tmp_path, monkeyp
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(bootstrap.SetUpError, match="no package"):
         bootstrap._pip_from_apt(tmp_path / "apt")
+
+
+def test_lint_runs_every_linter_and_ends_with_those_that_failed(monkeypatch):
+    ran = []
+
+    def fake_linter(command, cwd):
+        ran.append(Path(command[0]).name)
+        return 1 if command[1:] == ["check"] else 0
+
+    monkeypatch.setattr(subprocess, "call", fake_linter)
+    with pytest.raises(SystemExit, match=r"Lint failed: ruff check\."):
+        runpy.run_path(str(ROOT / "run"))["lint"]()
+    assert ran == ["ruff", "ruff", "mypy", "lint-imports"]
 
 
 @pytest.fixture
