@@ -20,7 +20,7 @@ class _Segment(NamedTuple):
 
 
 def soname(library: Path) -> str | None:
-    """The name that a 64-bit ELF library is loaded by; None for any other file, or one cut short."""
+    """The name that a 64-bit ELF library is loaded by; None for any other file, or a damaged one."""
     with library.open("rb") as file:
         if file.read(len(MAGIC_64_BIT_LITTLE_ENDIAN)) != MAGIC_64_BIT_LITTLE_ENDIAN:
             return None
@@ -30,9 +30,10 @@ def soname(library: Path) -> str | None:
             if DT_SONAME not in tags:
                 return library.name
             file.seek(_file_offset(segments, tags[DT_STRTAB] + tags[DT_SONAME]))
-        except (struct.error, StopIteration, KeyError):
+            return file.read(256).split(b"\0")[0].decode(errors="replace")
+        # An offset that no file can have raises OSError or ValueError.
+        except (struct.error, StopIteration, KeyError, OSError, ValueError):
             return None
-        return file.read(256).split(b"\0")[0].decode(errors="replace")
 
 
 def _read(file: BinaryIO, offset: int, layout: str) -> tuple[int, ...]:
@@ -49,8 +50,11 @@ def _segments(file: BinaryIO) -> list[_Segment]:
 def _dynamic_tags(file: BinaryIO, segments: list[_Segment]) -> dict[int, int]:
     dynamic = next(segment for segment in segments if segment.kind == PT_DYNAMIC)
     offsets = range(dynamic.offset, dynamic.offset + dynamic.size, struct.calcsize(DYNAMIC_ENTRY))
-    entries = (_read(file, offset, DYNAMIC_ENTRY) for offset in offsets)
-    return {tag: value for tag, value in entries}
+    tags = {}
+    for offset in offsets:
+        tag, value = _read(file, offset, DYNAMIC_ENTRY)
+        tags[tag] = value
+    return tags
 
 
 def _file_offset(segments: list[_Segment], address: int) -> int:
