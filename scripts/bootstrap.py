@@ -17,6 +17,8 @@ PROVIDED = "3.12"
 INSTALL_UV = "curl -LsSf https://astral.sh/uv/install.sh | sh"
 
 _APT_LIBRARY = f"usr/lib/python3.{sys.version_info[1]}"
+# pip's settings that would put packages somewhere other than the environment.
+_PIP_LOCATIONS = ("user", "target", "prefix", "root")
 _CONDA_MACHINES = ("x86_64", "aarch64")
 _RATTLER = "py-rattler==0.25.0"  # the last release for Python 3.8
 _CONDA_INSTALL = """
@@ -44,9 +46,11 @@ def call(
     command: Sequence[object], env: Optional[Mapping[str, str]] = None, cwd: Optional[Path] = None
 ) -> None:
     """Run a command quietly. If it fails, raise SetUpError with its output."""
+    dropped = [f"PIP_{name.upper()}" for name in _PIP_LOCATIONS]
+    inherited = {name: value for name, value in os.environ.items() if name not in dropped}
     done = subprocess.run(
         [str(word) for word in command],
-        env={**os.environ, **(env or {})},
+        env={**inherited, **(env or {})},
         cwd=cwd,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -95,12 +99,20 @@ def _make_venv(python: str, venv: Path, scratch: Path) -> None:
     """Make an environment with pip, also where the distribution has taken ensurepip out of Python."""
     for link in venv.glob("bin/python*"):  # venv would keep the links to an earlier interpreter
         link.unlink()
+    _write_pip_config(venv)
     try:
         call([python, "-m", "venv", venv])
     except SetUpError:
         call([python, "-m", "venv", "--without-pip", venv])
         install = ["-m", "pip", "install", "--ignore-installed", "pip"]
         call([venv / "bin/python", *install], {"PYTHONPATH": os.pathsep.join(_borrow_pip(scratch))})
+
+
+def _write_pip_config(venv: Path) -> None:
+    """Blank the locations in the environment's own pip.conf, which overrides the user's and the system's."""
+    blanks = "".join(f"{name} =\n" for name in _PIP_LOCATIONS)
+    venv.mkdir(parents=True, exist_ok=True)
+    (venv / "pip.conf").write_text(f"[global]\n{blanks}\n[install]\n{blanks}")
 
 
 def _borrow_pip(scratch: Path) -> List[str]:

@@ -13,6 +13,7 @@ import pytest
 from scripts import bootstrap
 from tensorsmith.store import conda
 from tensorsmith.system.context import Context
+from tests.support.wheels import make_wheel
 
 ROOT = Path(__file__).parents[2]
 
@@ -45,6 +46,25 @@ def test_a_broken_apt_source_does_not_stop_the_download_of_pip(tmp_path, monkeyp
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(bootstrap.SetUpError, match="no package"):
         bootstrap._pip_from_apt(tmp_path / "apt")
+
+
+@pytest.mark.parametrize("where", ["variable", "global", "install"])
+def test_pips_settings_do_not_divert_the_set_up(tmp_path, monkeypatch, where):
+    settings = {"user": "true", **{name: str(tmp_path / name) for name in ("target", "prefix", "root")}}
+    monkeypatch.delenv("PIP_CONFIG_FILE", raising=False)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    if where == "variable":
+        for name, value in settings.items():
+            monkeypatch.setenv(f"PIP_{name.upper()}", value)
+    else:
+        (tmp_path / "pip").mkdir()
+        lines = [f"{name} = {value}" for name, value in settings.items()]
+        (tmp_path / "pip/pip.conf").write_text("\n".join([f"[{where}]", *lines]))
+    (venv := tmp_path / "venv").mkdir()
+    bootstrap.make_environment(venv)
+    wheel = make_wheel(tmp_path, {"sample.py": ""})
+    bootstrap.call([venv / "bin/python", "-m", "pip", "install", "--no-index", wheel])
+    assert list(venv.glob("lib/*/site-packages/sample.py"))
 
 
 def test_lint_runs_every_linter_and_ends_with_those_that_failed(monkeypatch):

@@ -73,10 +73,19 @@ def test_an_index_that_is_set_for_uv_is_used(ctx, environment, lite, tmp_path, m
     assert list(environment.glob("lib/*/site-packages/helper.py"))
 
 
-@pytest.mark.parametrize("variable", ["PIP_TARGET", "PIP_PREFIX", "PIP_ROOT"])
+@pytest.mark.parametrize("setting", ["target", "prefix", "root"])
+@pytest.mark.parametrize("section", [None, "global", "install"], ids=["variable", "global", "install"])
 @pytest.mark.parametrize("way", ["install", "build --install"])
-def test_pips_variables_do_not_divert_the_files(ctx, index, environment, lite, monkeypatch, way, variable):
-    monkeypatch.setenv(variable, str(elsewhere := index.with_name("elsewhere")))
+def test_pips_settings_do_not_divert_the_files(
+    ctx, index, environment, lite, monkeypatch, way, section, setting
+):
+    elsewhere = index.with_name("elsewhere")
+    if section:
+        config = index.with_name("pip.conf")
+        config.write_text(f"[{section}]\n{setting} = {elsewhere}\n")
+        monkeypatch.setenv("PIP_CONFIG_FILE", str(config))
+    else:
+        monkeypatch.setenv(f"PIP_{setting.upper()}", str(elsewhere))
     wheel = make_wheel(index, lite, name="tflite_runtime")
     if way == "install":
         pass_every_check(monkeypatch)

@@ -52,8 +52,8 @@ def install(ctx: Context, wheel: Path, python: str, beside: Sequence[str], fetch
     has_pip = process.run([python, "-m", "pip", "--version"], check=False).returncode == 0
     pip = [python, "-m", "pip"] if has_pip else pypi.pip(ctx, pypi.interpreter(python))
     links = dict.fromkeys(f"--find-links={file.parent.as_uri()}" for file in fetched)
-    command = [*pip, "install", *links, str(wheel)]
     env = pypi.for_install(os.environ | pypi.user_settings())
+    command = [*pip, "install", *pypi.location_overrides(pip, env), *links, str(wheel)]
     try:
         if process.run([*command, "--no-index", *beside], env=env, check=ctx.offline).returncode != 0:
             process.run([*command, *beside], env=env)

@@ -48,8 +48,8 @@ uv() {
   local program
   if ! program=$(type -P uv); then
     program=$TS_CACHE/exported/uv/bin/uv
-    [ -x "$program" ] || "${TS_TOOL_PYTHON:-python3}" -m pip install --quiet --upgrade ${TS_OFFLINE:+--no-index} \
-      --target "$TS_CACHE/exported/uv" uv >&2 || return
+    [ -x "$program" ] || PIP_USER=0 "${TS_TOOL_PYTHON:-python3}" -m pip install --quiet --upgrade \
+      ${TS_OFFLINE:+--no-index} --target "$TS_CACHE/exported/uv" uv >&2 || return
   fi
   "$program" ${TS_OFFLINE:+--offline} "$@"
 }

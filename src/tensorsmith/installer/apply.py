@@ -14,7 +14,7 @@ from tensorsmith.host.model import Host
 from tensorsmith.installer import destination as destinations
 from tensorsmith.installer.destination import Destination, Environment
 from tensorsmith.installer.routes import Route
-from tensorsmith.standalone import versions
+from tensorsmith.standalone import process, versions
 from tensorsmith.standalone.errors import CommandError, TensorsmithError
 from tensorsmith.standalone.files import digest, locked
 from tensorsmith.store import conda, packages, pypi
@@ -79,6 +79,7 @@ def _install_with_pip(ctx: Context, route: Route, environment: Environment) -> N
         if ctx.offline:
             options += ["--no-index", "--find-links", pypi.cached_wheels(ctx, scratch / "cached")]
             settings |= {"PIP_FIND_LINKS": "", "PIP_CONFIG_FILE": os.devnull}
+        options += pypi.location_overrides(program, process.clean_env(settings))
         try:
             # pip would keep another build of the same version, and mix the files of a differently named one.
             if earlier := _to_replace(route, environment):

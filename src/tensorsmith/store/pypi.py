@@ -142,6 +142,21 @@ def for_install(env: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in env.items() if name not in elsewhere}
 
 
+def location_overrides(program: Sequence[str], env: Mapping[str, str]) -> list[str]:
+    """The options that cancel a `target`, `prefix` or `root` in pip.conf. `program` is a Python, then its pip."""
+    listed = process.run([*program, "config", "list"], env=env, check=False).output
+    configured = re.findall(r"^(?:global|install)\.([\w-]+)=", listed, re.MULTILINE)
+    options = []
+    if "target" in configured:
+        options.append("--target=")
+    if "root" in configured:
+        options.append("--root=/")
+    if "prefix" in configured:  # pip would take an empty one for the current folder
+        answer = process.run([program[0], "-c", "import sys; print(sys.prefix)"], env=env, split=True)
+        options.append(f"--prefix={answer.output.splitlines()[-1]}")
+    return options
+
+
 def _merged(requirements: Sequence[str], python: Interpreter) -> list[str]:
     """Those that apply to a Python, one for each project: the last pip for Python 2 takes no more."""
 
