@@ -127,7 +127,7 @@ def test_the_exported_commands_lay_out_the_same_dependencies(real_cache, tmp_pat
     ours, action = debians_dependencies(real_cache, tmp_path / "run")
     action.run(ours)
     # Its own cache, so that the script's downloads really run.
-    ctx.bindings |= {"deps": str(tmp_path / "exported"), "origin": "distro"}
+    ctx.bindings |= {"deps": str(tmp_path / "exported"), "source": ours.text(SOURCE), "origin": "distro"}
     run_shell(action)
     difference = subprocess.run(
         ["diff", "-rq", "run", "exported"], cwd=tmp_path, capture_output=True, check=False

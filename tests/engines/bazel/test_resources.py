@@ -14,7 +14,7 @@ import pytest
 
 from tensorsmith.engines.bazel import bazel_build
 from tensorsmith.plan import placeholders
-from tensorsmith.standalone import process, session
+from tensorsmith.standalone import process
 from tensorsmith.standalone.errors import CommandError
 from tensorsmith.toolchain.bazel.origins import rule_folders, rule_sets
 from tests.support import loopback
@@ -148,7 +148,7 @@ def test_with_downloads_off_no_request_is_made(ctx, real_cache, tmp_path, versio
 def test_a_fetch_through_a_mirror_outlives_a_fault_and_then_serves_offline(
     ctx, real_cache, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(session, "FETCH_PAUSES", (0,))
+    monkeypatch.setattr("tensorsmith.engines.bazel.run.FETCH_PAUSES", (0,))
     use_real_bazel(ctx, real_cache, VERSION)
     rule_sets(VERSION).run(ctx)
     built_in = {name: ctx.text(folder) for name, folder in rule_folders(VERSION).items()}
