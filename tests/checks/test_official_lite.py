@@ -4,18 +4,17 @@ import os
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 
 from tensorsmith.checks.child import Expected
 from tensorsmith.checks.steps import RunChecks, WriteChecks
 from tensorsmith.plan import placeholders
 from tensorsmith.standalone.verification import layers
-from tensorsmith.standalone.verification.flatbuffer import Table
 from tensorsmith.standalone.verification.graph import Graph
 from tensorsmith.system.context import Context
 from tensorsmith.system.template import sh, variable
 from tensorsmith.toolchain import python
+from tests.support import awkward_models as awkward
 from tests.support.actions import script_text
 from tests.support.wheels import official
 
@@ -97,23 +96,13 @@ def test_verify_names_the_operator_version_that_a_model_needs(cli, real_cache, t
     assert "FULLY_CONNECTED version 12" in missing["message"]
 
 
-class GraphWithOpenInput(Graph):
-    """Its first input has a width that is left open, which the file gives as 1."""
-
-    def leave_width_open(self):
-        signature = np.array([1, -1, 8, 4], np.int32)
-        self._tensors[0] = Table(np.array([1, 1, 8, 4], np.int32), None, 0, "x", None, None, None, signature)
-
-
 @pytest.mark.real
 def test_verify_sizes_an_open_input_and_reports_each_broken_model_alone(cli, real_cache, tmp_path):
-    g = GraphWithOpenInput("float32")
-    output = layers.conv(g, g.input(1, 32, 8, 4), 4, 5, same=False)
-    g.leave_width_open()
-    (tmp_path / "open.tflite").write_bytes(g.serialize([output]))
+    model = awkward.with_open_input()
+    (tmp_path / "open.tflite").write_bytes(model)
     words = ["--model", tmp_path / "open.tflite"]
     for name in ("one.tflite", "two.tflite"):
-        (tmp_path / name).write_bytes(g.serialize([output])[:200])
+        (tmp_path / name).write_bytes(model[:200])
         words += ["--model", tmp_path / name]
     findings = cli("verify", official(real_cache, LITERT), *words, "--json").json["findings"]
     named = [each["message"].partition(":")[0] for each in findings if each["message"].startswith("model ")]

@@ -5,7 +5,7 @@ import random
 import numpy as np
 
 from tensorsmith.standalone.verification import fusions, layers, reference
-from tensorsmith.standalone.verification.flatbuffer import byte
+from tensorsmith.standalone.verification.flatbuffer import Table, byte
 from tensorsmith.standalone.verification.graph import Graph
 
 
@@ -207,3 +207,12 @@ def write(folder, plan=PLAN):
             built = build(graph, random.Random(seed))
             paths[-1].write_bytes(graph.serialize(built if isinstance(built, list) else [built]))
     return paths
+
+
+def with_open_input():
+    """A model that leaves one dimension open. The file gives it as 1, which is too small for its filter."""
+    g = Graph("float32")
+    output = layers.conv(g, g.input(1, 32, 8, 4), 4, 5, same=False)
+    shape, signature = np.array([1, 1, 8, 4], np.int32), np.array([1, -1, 8, 4], np.int32)
+    g._tensors[0] = Table(shape, None, 0, "x", None, None, None, signature)
+    return g.serialize([output])

@@ -137,7 +137,8 @@ def test_a_clients_error_and_its_crash_are_reported_and_it_starts_again():
           case $size in
             0) echo "INFO: chatter" >&2; echo "no such operator" >&2; echo error ;;
             1) kill -s SEGV $$ ;;
-            *) read -r model; echo ok 0 0 0 ;;
+            "") echo ok 0 ;;
+            *) read -r model; echo ok 0 0 ;;
           esac
         done"""
     client = Client(["sh", "-c", script])

@@ -166,6 +166,19 @@ def test_programs_built_with_pkg_config_and_cmake_agree_with_the_official_wheel(
 
 
 @pytest.mark.real
+def test_verify_runs_a_users_models_through_each_library(native, real_cache, small_model, tmp_path):
+    (with_open_input := tmp_path / "open.tflite").write_bytes(awkward.with_open_input())
+    (cut_short := tmp_path / "cut.tflite").write_bytes(with_open_input.read_bytes()[:300])
+    models = [cut_short, small_model, with_open_input]
+    results = api.verify(native.prefix, models=models, cache=real_cache.root)
+    assert len(results) == 4
+    for result in results:
+        statuses = {each["check"]: each["status"] for each in result.checks}
+        assert statuses["model small.tflite"] == statuses["model open.tflite"] == "passed", result.findings
+        assert "lite-model-invalid" in [each.cause for each in result.findings]
+
+
+@pytest.mark.real
 def test_every_header_compiles_and_the_api_links(native, tmp_path):
     include = native.prefix / "include"
     names = sorted(path.relative_to(include) for path in include.glob("tensorflow/**/*.h"))

@@ -3,11 +3,13 @@
 The client is the command in TENSORSMITH_CLIENT, one word a line. It talks over stdin and stdout:
 
     at the start                      it prints   VERSION CAN_SKIP_DELEGATE
-    load SIZE THREADS DELEGATE, model             ok INPUTS OUTPUTS DELEGATED, and a tensor's line for each input
+    load SIZE THREADS DELEGATE, model             ok INPUTS OUTPUTS, and `shape DIMENSION...` for each input
+    resize INPUT DIMENSION...                     ok
+    allocate                                      ok DELEGATED, and a tensor's line for each input
     run, the inputs' bytes                        ok, and a tensor's line and bytes for each output
 
-A tensor's line is TYPE SCALE ZERO_POINT BYTES DIMENSION... In place of `ok` it may print `error`, with the reason on
-stderr.
+A shape has -1 where the model leaves the size open. A tensor's line is TYPE SCALE ZERO_POINT BYTES DIMENSION...
+In place of `ok` it may print `error`, with the reason on stderr.
 """
 
 from __future__ import annotations
@@ -29,8 +31,8 @@ _TYPES = {1: "f4", 2: "i4", 3: "u1", 4: "i8", 6: "?", 7: "i2", 8: "c8", 9: "i1",
 _TYPES.update({12: "c16", 13: "u8", 16: "u4", 17: "u2"})
 
 
-class Client:
-    """A running client. It has the methods of Lite's Python interpreter that the checks use."""
+class Client(lite.Runtime):
+    """A running client. It is its own interpreter, with those methods of the Python one that the checks use."""
 
     def __init__(self, command: list[str]) -> None:
         self._command = command
@@ -43,15 +45,24 @@ class Client:
         self.version, can_skip = self._line()
         self.can_skip_delegate = can_skip == "1"
 
-    def load(self, model: bytes, *, delegate: bool = True, threads: int = 1) -> Client:
-        """Make the client ready to run ``model``, in place of the one before."""
+    def interpreter(self, model: bytes, *, delegate: bool, threads: int) -> Client:
+        """Give the client ``model``, in place of the one before."""
         if self._process.poll() is not None:  # it crashed on an earlier model
             self._start()
         answer = self._ask(b"load %d %d %d\n" % (len(model), threads, delegate) + model)
-        inputs, self._output_count, self._delegated = map(int, answer)
-        self._inputs = [self._tensor(number) for number in range(inputs)]
-        self._values = [bytes(detail["bytes"]) for detail in self._inputs]
+        inputs, self._output_count = map(int, answer)
+        self._inputs = [self._declared_shape(number) for number in range(inputs)]
         return self
+
+    def resize_tensor_input(self, index: int, shape: list[int]) -> None:
+        """Set an input's shape, before the tensors are allocated."""
+        self._ask(" ".join(map(str, ["resize", index, *shape])).encode() + b"\n")
+
+    def allocate_tensors(self) -> None:
+        """Make the model ready to run."""
+        (self._delegated,) = map(int, self._ask(b"allocate\n"))
+        self._inputs = [self._tensor(number) for number in range(len(self._inputs))]
+        self._values = [bytes(detail["bytes"]) for detail in self._inputs]
 
     def close(self) -> None:
         """Let the client end."""
@@ -88,6 +99,11 @@ class Client:
 
     def _get_ops_details(self) -> list[dict[str, str]]:
         return [{"op_name": "DELEGATE"}] * self._delegated
+
+    def _declared_shape(self, index: int) -> dict[str, Any]:
+        signature = [int(word) for word in self._line()[1:]]
+        shape = [1 if length < 0 else length for length in signature]
+        return {"index": index, "shape_signature": signature, "shape": shape}
 
     def _tensor(self, index: int) -> dict[str, Any]:
         kind, scale, *numbers = self._line()
@@ -134,7 +150,7 @@ class Suite(lite.Suite):
 
     def start(self) -> None:
         """Start the client, which is when the library is loaded."""
-        client: Any = Client(os.environ["TENSORSMITH_CLIENT"].split("\n"))
+        client = Client(os.environ["TENSORSMITH_CLIENT"].split("\n"))
         self.runtime = client
         emit("facts", version=client.version)
 

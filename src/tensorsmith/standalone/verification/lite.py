@@ -34,13 +34,17 @@ class Runtime:
         self.module = importlib.import_module(package + inside + ".interpreter")
         self.can_skip_delegate = hasattr(self.module, "OpResolverType")
 
-    def load(self, model: bytes, *, delegate: bool = True, threads: int = 1, size: int = 0) -> Any:
-        """An interpreter that is ready to run ``model``, with ``size`` for the inputs' open dimensions."""
+    def interpreter(self, model: bytes, *, delegate: bool, threads: int) -> Any:
+        """An interpreter for ``model``, whose tensors are not yet allocated."""
         options: dict[str, Any] = {"model_content": model, "num_threads": threads}
         if not delegate:
             kind = self.module.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
             options["experimental_op_resolver_type"] = kind
-        interpreter = self.module.Interpreter(**options)
+        return self.module.Interpreter(**options)
+
+    def load(self, model: bytes, *, delegate: bool = True, threads: int = 1, size: int = 0) -> Any:
+        """An interpreter that is ready to run ``model``, with ``size`` for the inputs' open dimensions."""
+        interpreter = self.interpreter(model, delegate=delegate, threads=threads)
         if size and not _resize_open_inputs(interpreter, size):
             raise ValueError("The model has no input of unknown size.")
         interpreter.allocate_tensors()
