@@ -107,6 +107,14 @@ def test_a_users_row_replaces_the_one_with_its_id(own_catalog):
     assert plan("2.14", compiler="gcc@13").fixes == ()
 
 
+def test_a_users_incomplete_row_changes_only_what_it_gives(own_catalog):
+    (before,) = (each for each in faults.table().fault if each.id == "missing-cstdint")
+    own_catalog('[[faults.fault]]\nid = "missing-cstdint"\nwhen = { gcc = ">=14" }\n')
+    (after,) = (each for each in faults.table().fault if each.id == "missing-cstdint")
+    assert after.when == before.when | {"gcc": (">=14",)} != before.when
+    assert (after.level, after.reason, after.cure) == (before.level, before.reason, before.cure)
+
+
 @pytest.mark.parametrize(
     ("text", "said"),
     [

@@ -55,6 +55,18 @@ def test_a_users_catalog_with_every_key_is_read(cli, monkeypatch, tmp_path):
     assert cli("export", "yocto", "lite", "--board", "rpi4", "--out", tmp_path / "layer").code == 0
 
 
+@pytest.mark.parametrize("rest", ['versions = "0"', 'versions = "0"\nwhy = "It is off at this site."'])
+def test_a_catalog_row_with_an_id_and_a_condition_turns_the_built_in_one_off(
+    cli, monkeypatch, tmp_path, rest
+):
+    words = ("plan", "lite", "2.14.1", "--sources", "distro", *HOST, "--json")
+    assert "keep-dims" in cli(*words).out
+    (tmp_path / "catalog.toml").write_text(f'[[lite_xnnpack.changes]]\nid = "keep-dims"\n{rest}\n')
+    monkeypatch.setenv("TENSORSMITH_CATALOG", str(tmp_path / "catalog.toml"))
+    ran = cli(*words)
+    assert ran.code == 0 and "keep-dims" not in ran.out
+
+
 def test_a_lock_file_repeats_its_choices_and_holds_its_inputs():
     lock = json.loads((STORED / "tensorsmith.lock").read_text())
     plan = api.plan_from_lock(STORED / "tensorsmith.lock")

@@ -24,6 +24,7 @@ from tensorsmith.standalone.errors import did_you_mean
 
 _Result = TypeVar("_Result")
 _Hook = Callable[[Any, Any], Any]
+BUILT_IN_ROW = "built-in row"  # the key under which a user's row carries the row that it replaces
 _NOTES = ("source", "unconfirmed")  # may stand among named rows
 
 
@@ -162,9 +163,13 @@ def _row_hook(kind: type[Row]) -> _Hook:
     structure_fields: _Hook = cattrs.gen.make_dict_structure_fn(kind, _converter)
     names = [field.name for field in dataclasses.fields(kind)]
     shorthands = kind.shorthands if issubclass(kind, Conditional) else {}
+    required = {
+        field.name
+        for field in dataclasses.fields(kind)
+        if field.default is field.default_factory is dataclasses.MISSING
+    }
 
-    def structure(data: Any, _: Any) -> Any:
-        _require(isinstance(data, dict), "a table", data)
+    def normalised(data: dict[str, Any]) -> dict[str, Any]:
         if kind.rest_field:
             rest = {key: value for key, value in data.items() if key not in names and isinstance(value, dict)}
             data = {key: value for key, value in data.items() if key not in rest} | {kind.rest_field: rest}
@@ -175,7 +180,16 @@ def _row_hook(kind: type[Row]) -> _Hook:
             _require(isinstance(when, dict), "a table of conditions", when)
             short = {shorthands[key]: value for key, value in data.items() if key not in names}
             data = data | {"when": when | short}
-        return structure_fields(data, kind)
+        return data
+
+    def structure(data: Any, _: Any) -> Any:
+        _require(isinstance(data, dict), "a table", data)
+        row = normalised({key: value for key, value in data.items() if key != BUILT_IN_ROW})
+        if BUILT_IN_ROW in data and not required <= row.keys():
+            # Too little for a row of its own, so it changes the built-in one.
+            built_in = normalised(data[BUILT_IN_ROW])
+            row = built_in | row | {"when": built_in.get("when", {}) | row.get("when", {})}
+        return structure_fields(row, kind)
 
     return structure
 

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import tomli
 
-from tensorsmith.catalog.parsing import DataError, parse
+from tensorsmith.catalog.parsing import BUILT_IN_ROW, DataError, parse
 from tensorsmith.standalone import versions
 from tensorsmith.standalone.errors import UsageError, did_you_mean
 from tensorsmith.system.userinput import read_toml
@@ -180,5 +180,12 @@ def _overlay(base: Any, users: Any) -> Any:
         return base | {key: _overlay(base.get(key), value) for key, value in users.items()}
     if _is_rows(base) and _is_rows(users):
         replaced = [row["id"] for row in users if "id" in row]
-        return [*users, *(row for row in base if row.get("id") not in replaced)]
+        kept = [row for row in base if row.get("id") not in replaced]
+        return [*(_with_built_in_row(row, base) for row in users), *kept]
     return users
+
+
+def _with_built_in_row(row: Data, base: list[Data]) -> Data:
+    """A user's row, together with the one that it replaces, from which parsing may complete it."""
+    same_id = [each for each in base if "id" in row and each.get("id") == row["id"]]
+    return row | {BUILT_IN_ROW: same_id[0]} if same_id else row
