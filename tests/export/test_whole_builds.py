@@ -94,7 +94,7 @@ def test_the_script_and_then_slurm_build_a_wheel(cli, tmp_path, real_cache):
 
 @pytest.mark.slow
 def test_slurm_continues_a_job_that_ran_out_of_time(tmp_path):
-    hangs_once = '[ "${SLURM_RESTART_COUNT:-0}" = 1 ] || sleep 900; echo compile >> ran'
+    hangs_once = "[ -e hung ] || { touch hung; sleep 900; }; echo compile >> ran"
     (tmp_path / "build.sbatch").write_text(slurm.job(toy_plan(compile_command=hangs_once)))
     state = run_in_slurm(tmp_path, without_tensorsmith(tmp_path), "--time=3")
     assert "JobState=COMPLETED" in state and "Restarts=1" in state
