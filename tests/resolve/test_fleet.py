@@ -1,6 +1,8 @@
 """One build for several machines, and one call for several Pythons."""
 
+import json
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -72,6 +74,14 @@ def test_several_pythons_share_a_work_folder_and_end_in_one_table(cli, recipe):
         "work"
     ]
     assert recipe.ran.count("source") == 1 and ran.err.splitlines()[-3].startswith("Python")
+
+
+def test_each_pythons_lock_file_is_that_of_its_own_wheel(cli, recipe):
+    recipe.wheel_name = "fake-{python}-py3-none-any.whl"
+    for _ in range(2):  # the second time, the folder holds the first run's lock files
+        builds = cli("build", "lite", "2.14.1", "--pythons", "3.10,3.11", "--json").json["builds"]
+        locked = [json.loads(Path(each["lock"]).read_text())["wheel"]["file"] for each in builds]
+        assert locked == [Path(each["wheel"]).name for each in builds] and len(set(locked)) == 2
 
 
 def test_a_python_that_cannot_work_is_refused_before_any_is_built(cli, recipe):

@@ -18,13 +18,13 @@ WHEEL_NAME = "fake-1.0-py3-none-any.whl"
 class FakeRecipe:
     ran: list = field(default_factory=list)
     faults: dict = field(default_factory=dict)  # step: an exception to raise or a shell command to run, once
-    wheel_name: str = WHEEL_NAME
+    wheel_name: str = WHEEL_NAME  # `{python}` stands for the planned version
 
     def steps(self, choices):
         def step(name, *actions, **options):
             return Step(name, (Note(name, self), *actions), **options)
 
-        wheel = placeholders.WORK / self.wheel_name
+        wheel = placeholders.WORK / self.wheel_name.replace("{python}", choices.python.version)
         version = "#define TF_MAJOR_VERSION 2\n#define TF_MINOR_VERSION 14\n#define TF_PATCH_VERSION 1\n"
         tree = {
             "tensorflow/core/public/version.h": version,

@@ -69,6 +69,12 @@ def write(
     return path
 
 
+def path_for(artifact: Path) -> Path:
+    """Where an artifact's lock file is now. A later build into the same folder moves it."""
+    newest = artifact.with_name(NAME)
+    return newest if _artifact_of(newest) == artifact.name else artifact.with_name(f"{artifact.name}.lock")
+
+
 def read(path: Path) -> Lock:
     """Read a lock file, or the one in a folder."""
     path = path / NAME if path.is_dir() else path

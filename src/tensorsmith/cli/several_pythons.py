@@ -3,8 +3,11 @@
 import argparse
 import re
 from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
 from tensorsmith import api
+from tensorsmith.build import lockfile
 from tensorsmith.cli.output import Output, report
 from tensorsmith.cli.plan import plan_from
 from tensorsmith.cli.progress import duration
@@ -36,8 +39,14 @@ def build_each(args: argparse.Namespace, build: Callable[[api.Plan], api.BuildRe
             documents.append({"python": python, **result.to_json()})
     out.table(rows, indent="")
     if out.json:
-        out.document({"builds": documents})
+        out.document({"builds": [_with_current_lock(document) for document in documents]})
     return code
+
+
+def _with_current_lock(document: dict[str, Any]) -> dict[str, Any]:
+    """Each build renames the lock file of the one before it."""
+    wheel = document.get("wheel")
+    return document | {"lock": str(lockfile.path_for(Path(wheel)))} if wheel else document
 
 
 def _plans(args: argparse.Namespace) -> list[api.Plan]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from tensorsmith.build import lockfile
 from tensorsmith.catalog import conda_builds, releases, toolchains
 from tensorsmith.catalog.releases import OfficialWheel
 from tensorsmith.checks import audit, doctor, environments, wheel_file
@@ -228,13 +229,8 @@ def of_wheel(path: Path, host: Host, pythons: Sequence[str] | None) -> Route:
 
 def _lock_of(wheel: Path) -> dict[str, Any]:
     """The lock file that a successful build left beside a wheel; empty without one."""
-    for name in (f"{wheel.name}.lock", "tensorsmith.lock"):
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            lock: dict[str, Any] = json.loads(wheel.with_name(name).read_bytes())
-            if (
-                lock["wheel"]["file"] == wheel.name
-                and lock["request"]["product"]
-                and lock.get("verified", True)
-            ):
-                return lock
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        lock: dict[str, Any] = json.loads(lockfile.path_for(wheel).read_bytes())
+        if lock["wheel"]["file"] == wheel.name and lock["request"]["product"] and lock.get("verified", True):
+            return lock
     return {}
