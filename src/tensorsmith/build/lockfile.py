@@ -64,7 +64,7 @@ def write(
     path = artifact.with_name(NAME)
     other = _artifact_of(path)
     if other and other != artifact.name and artifact.with_name(other).exists():
-        path.replace(artifact.with_name(f"{other}.lock"))
+        path.replace(_renamed_lock(artifact.with_name(other)))
     write_file(path, json.dumps(document, indent=2, ensure_ascii=False) + "\n")
     return path
 
@@ -72,7 +72,11 @@ def write(
 def path_for(artifact: Path) -> Path:
     """Where an artifact's lock file is now. A later build into the same folder moves it."""
     newest = artifact.with_name(NAME)
-    return newest if _artifact_of(newest) == artifact.name else artifact.with_name(f"{artifact.name}.lock")
+    return newest if _artifact_of(newest) == artifact.name else _renamed_lock(artifact)
+
+
+def _renamed_lock(artifact: Path) -> Path:
+    return artifact.with_name(f"{artifact.name}.lock")
 
 
 def read(path: Path) -> Lock:

@@ -163,11 +163,6 @@ def _row_hook(kind: type[Row]) -> _Hook:
     structure_fields: _Hook = cattrs.gen.make_dict_structure_fn(kind, _converter)
     names = [field.name for field in dataclasses.fields(kind)]
     shorthands = kind.shorthands if issubclass(kind, Conditional) else {}
-    required = {
-        field.name
-        for field in dataclasses.fields(kind)
-        if field.default is field.default_factory is dataclasses.MISSING
-    }
 
     def normalised(data: dict[str, Any]) -> dict[str, Any]:
         if kind.rest_field:
@@ -185,13 +180,21 @@ def _row_hook(kind: type[Row]) -> _Hook:
     def structure(data: Any, _: Any) -> Any:
         _require(isinstance(data, dict), "a table", data)
         row = normalised({key: value for key, value in data.items() if key != BUILT_IN_ROW})
-        if BUILT_IN_ROW in data and not required <= row.keys():
-            # Too little for a row of its own, so it changes the built-in one.
+        if BUILT_IN_ROW in data and _lacks_a_required_key(row, kind):
+            # An incomplete row takes what it leaves out from the built-in row with its id.
             built_in = normalised(data[BUILT_IN_ROW])
             row = built_in | row | {"when": built_in.get("when", {}) | row.get("when", {})}
         return structure_fields(row, kind)
 
     return structure
+
+
+def _lacks_a_required_key(row: Mapping[str, Any], kind: type[Row]) -> bool:
+    return any(
+        field.name not in row
+        for field in dataclasses.fields(kind)
+        if field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING
+    )
 
 
 def _is_generic(origin: object) -> Callable[[Any], bool]:

@@ -44,7 +44,7 @@ def build_each(args: argparse.Namespace, build: Callable[[api.Plan], api.BuildRe
 
 
 def _with_current_lock(document: dict[str, Any]) -> dict[str, Any]:
-    """Each build renames the lock file of the one before it."""
+    """A build's JSON with its lock file's present path, as the next build has renamed that file."""
     wheel = document.get("wheel")
     return document | {"lock": str(lockfile.path_for(Path(wheel)))} if wheel else document
 
